@@ -37,10 +37,15 @@ install(TARGETS _cpu DESTINATION extragrad)
 
 file(GLOB core_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "cpu\\.cpp$")
+# pybind11 and Eigen cost a file more than most files' own code, so all but the largest share a unit.
+set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP light)
+set_source_files_properties(cpp/bindings/dense.cpp PROPERTIES UNITY_GROUP dense)
+set_source_files_properties(cpp/bindings/saddle.cpp cpp/bindings/sparse.cpp PROPERTIES UNITY_GROUP rows)
 
 # Eigen picks its vector width in the preprocessor, so each instruction set is a module of its own.
 function(add_core name)
   pybind11_add_module(${name} ${core_sources})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   target_include_directories(${name} PRIVATE cpp)
   target_compile_definitions(${name} PRIVATE EXTRAGRAD_MODULE=${name} EIGEN_DONT_PARALLELIZE)
   target_compile_options(${name} PRIVATE -ffp-contract=off -fno-math-errno ${ARGN})

@@ -7,6 +7,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import pickle
 import warnings
 
 import numpy as np
@@ -105,7 +106,7 @@ def damaged(value):
         return st.sampled_from([np.nan, np.inf, -1.0, 0.0])
     if type(value) in (list, tuple) and value:
         return st.just(value[:-1]) | one_damaged(value).map(type(value))
-    return st.none()
+    return st.sampled_from([None, "text"])
 
 
 def misshapen(array):
@@ -194,6 +195,30 @@ def test_every_shape_agrees_with_the_reference(
     ours = eg.run(problem, methods, 4, repeats=repeats, threads=threads)[-1]
     theirs = eg.run(problem, methods[-1], 4, repeats=repeats, backend="reference")
     assert_allclose(ours.x, theirs.x, atol=1e-10 if dtype is np.float64 else 1e-4)
+
+
+def received_unaligned(value):
+    """Pickle as Dask does, with each array in a buffer of its own at any address."""
+    buffers = []
+    message = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    shifted = [memoryview(bytearray(1) + buffer.raw())[1:] for buffer in buffers]
+    return pickle.loads(message, buffers=shifted)
+
+
+@pytest.mark.parametrize("kind", [*(kind for kind in KINDS if kind != "python_sum"), *SADDLES])
+def test_arrays_that_arrive_unaligned(kind):
+    problem = make_saddle(kind) if kind in SADDLES else make(kind).problem
+    methods = [eg.SSEG(0.01, sampler=s) for s in (eg.Importance(), eg.Replay([0, 1, 2] * 4))]
+    first = eg.run(problem, methods, 6, solution=np.ones(problem.dim))
+    ours, theirs = (
+        eg.run(p, m, 6, resume=earlier)
+        for p, m, earlier in (
+            (problem, methods, first),
+            received_unaligned((problem, methods, first)),
+        )
+    )
+    for one, other in zip(ours, theirs, strict=True):
+        assert_array_equal(one.x, other.x)
 
 
 ROW_PROBLEMS = [eg.RankOneSum, eg.RobustRisk, eg.AUCRisk, lambda X, y: eg.MatrixGame(X)]

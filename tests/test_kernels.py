@@ -25,6 +25,66 @@ def test_dense_rows_in_groups_and_with_ragged_ends(dim, batch, method):
     assert_matches_reference(problem, method(step=0.05, sampler=eg.Importance(batch)))
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
+def test_sparse_rows_of_every_length(dtype, tolerance):
+    rng = np.random.default_rng(0)
+    rows = rng.permuted(np.tril(rng.uniform(0.5, 1, (27, 26)), -1), axis=1)
+    x, y = rng.standard_normal(26), rng.standard_normal(27)
+    problem = eg.RankOneSum(sparse.csr_array(rows), y, dtype=dtype)
+    for i, row in enumerate(rows):
+        np.testing.assert_allclose(problem.component(i, x), row * (row @ x - y[i]), 0, tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("sizes", [(1, 60), (60, 1), (3, 2), (8, 56), (29, 30), (33, 47)])
+@pytest.mark.parametrize("n", [1, 3])
+def test_a_packed_game_is_its_jacobian(n, sizes, dtype):
+    rng, (p, q) = np.random.default_rng(0), sizes
+    A, B, C = (rng.integers(-9, 9, (n, *shape)) for shape in ((p, p), (p, q), (q, q)))
+    jacobians = np.block([[(A + A.mT) / 2, B], [-B.mT, (C + C.mT) / 2]])
+    b, x = rng.integers(-9, 9, (n, p + q)), rng.integers(-9, 9, p + q)
+    game = eg.QuadraticGame(A, B, C, b[:, :p], b[:, p:], dtype=dtype)
+    for problem in (game, eg.AffineSum(jacobians, b, dtype=dtype)):
+        assert problem._operator.structured == (p + q > problem._operator.small_dim)
+        values = [problem.component(i, x) for i in range(n)]
+        np.testing.assert_array_equal(values, jacobians @ x + b)
+        np.testing.assert_allclose(problem(x), np.mean(values, axis=0), 1e-5, 1e-3)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("place", [(0, 2, 50), (2, 2, 50), (2, 50, 2), (1, 7, 7)])
+def test_symmetric_matrices_are_checked_on_both_sides_of_the_diagonal(place, bad):
+    matrices = np.ones((3, 60, 60))
+    matrices[place] = bad
+    with pytest.raises(ValueError, match="A must be finite"):
+        eg.AffineSum(matrices, np.ones(60))
+
+
+@pytest.mark.parametrize("dim", [25, 50, 301])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_both_half_steps_in_one_reading_have_the_bits_of_two(dim, symmetric):
+    rng = np.random.default_rng(0)
+    matrices = rng.standard_normal((5, dim, dim)) / dim
+    problem = eg.AffineSum(matrices + symmetric * matrices.mT, rng.standard_normal((5, dim)))
+    methods = [eg.SSEG(step, sampler=eg.Importance()) for step in (0.1, 0.2)]
+    alone, _ = assert_matches_reference(problem, methods[0], threads=1)
+    swept = eg.run(problem, methods, 40, x0=alone.x0, threads=1)[0]
+    np.testing.assert_array_equal(alone.x, swept.x)
+    for threads in (2, 3):
+        shared = eg.run(problem, methods[0], 40, x0=alone.x0, threads=threads)
+        np.testing.assert_array_equal(alone.x, shared.x)
+
+
+@pytest.mark.parametrize("method", [eg.SSEG, eg.ISEG, eg.SGDA])
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_small_components_that_are_prefetched(method, batch, symmetric):
+    rng = np.random.default_rng(0)
+    matrices = rng.standard_normal((1200, 37, 37)) / 37
+    problem = eg.AffineSum(matrices + symmetric * matrices.mT, rng.standard_normal((1200, 37)))
+    assert_matches_reference(problem, method(0.1, sampler=eg.Uniform(batch)), record_every=40)
+
+
 @pytest.mark.parametrize("method", [eg.SSEG, eg.ISEG, eg.EG])
 def test_sparse_rows_that_only_the_matrix_or_only_the_offset_writes(method):
     rng = np.random.default_rng(0)

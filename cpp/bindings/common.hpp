@@ -14,9 +14,11 @@ namespace extragrad {
 
 namespace py = pybind11;
 
-// An input, converted if need be.
+inline constexpr int aligned = py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+
+// An input, converted if need be. Arrays that came over a network are often not aligned.
 template <class T>
-using Array = py::array_t<T, py::array::c_style>;
+using Array = py::array_t<T, py::array::c_style | aligned>;
 
 // Every instruction set's module has classes of the same names.
 template <class Class, class... Bases>
@@ -37,7 +39,9 @@ std::span<const T> as_span(const Array<T>& array) {
 template <class T>
 Array<T> exactly(py::handle object) {
   require(py::isinstance<Array<T>>(object), "an array has the wrong type or is not contiguous");
-  return py::reinterpret_borrow<Array<T>>(object);
+  const auto array = py::reinterpret_borrow<Array<T>>(object);
+  require(array.flags() & aligned, "an array is not aligned");
+  return array;
 }
 
 template <class T>
@@ -57,6 +61,15 @@ inline void require_indices(std::span<const Index> indices, Index n) {
   for (const Index i : indices) require(i >= 0 && i < n, "an index is out of range");
 }
 
+// Wraps a new object for Python, and keeps what it borrows from alive as long as it lives.
+template <class Made, class... Owners>
+py::object borrowing(std::shared_ptr<Made> made, const Owners&... owners) {
+  const py::object wrapped = py::cast(std::move(made));
+  for (const py::handle owner : {py::handle(owners)...})
+    py::detail::keep_alive_impl(wrapped, owner);
+  return wrapped;
+}
+
 // Each is defined in the file of its name. Those with two modules bind one precision in each.
 void bind_sampling(py::module_& module);
 void bind_operator(py::module_& float64, py::module_& float32);
@@ -64,6 +77,9 @@ void bind_prox(py::module_& float64, py::module_& float32);
 void bind_engine(py::module_& float64, py::module_& float32);
 void bind_dense(py::module_& float64, py::module_& float32);
 void bind_sparse(py::module_& float64, py::module_& float32);
+void bind_matrix_game(py::module_& float64, py::module_& float32);
+void bind_solving(py::module_& float64, py::module_& float32);
+void bind_products(py::module_& float64, py::module_& float32);
 void bind_saddle(py::module_& float64, py::module_& float32);
 
 }  // namespace extragrad

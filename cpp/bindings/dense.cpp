@@ -27,7 +27,7 @@ Array<double> measure(const DenseAffine<T>& op, Index first, Index last, int thr
 }
 
 template <class T>
-void bind(py::module_& module) {
+void define_dense(py::module_& module) {
   local_class<SymmetryScan<T>>(module, "SymmetryScan")
       .def(py::init<Index>())
       .def("split", &SymmetryScan<T>::split)
@@ -50,31 +50,29 @@ void bind(py::module_& module) {
       .def_property_readonly("structured", &Dense::structured)
       .def_property_readonly("packed_size", &Dense::packed_size)
       .def("pack",
-           [](Dense& op, Index first, Array<T> matrices, Array<T> offsets, T ridge) {
+           [](Dense& op, Array<T> matrices, Array<T> offsets, T ridge) {
              require_stack(matrices, op.dim());
              const Index count = matrices.shape(0);
-             require(first >= 0 && count <= op.n() - first && offsets.size() == count * op.dim(),
+             require(count <= op.unpacked() && offsets.size() == count * op.dim(),
                      "the components do not fit");
              for (Index k = 0; k < count; ++k)
-               op.pack(first + k, matrices.data(k), offsets.data() + k * op.dim(), ridge);
+               op.pack(matrices.data(k), offsets.data() + k * op.dim(), ridge);
            })
       .def("pack",
-           [](Dense& op, Index first, Array<T> own, Array<T> mixed, Array<T> other,
-              Array<T> offsets) {
+           [](Dense& op, Array<T> own, Array<T> mixed, Array<T> other, Array<T> offsets) {
              require(mixed.ndim() == 3, "the matrices have the wrong shape");
              const Index count = mixed.shape(0), p = mixed.shape(1), q = mixed.shape(2);
              require(p + q == op.dim() && own.size() == count * p * p &&
-                         other.size() == count * q * q && first >= 0 && count <= op.n() - first &&
+                         other.size() == count * q * q && count <= op.unpacked() &&
                          offsets.size() == count * op.dim(),
                      "the components do not fit");
              for (Index k = 0; k < count; ++k) {
                const GameBlocks<T> game{own.data() + k * p * p, mixed.data(k),
                                         other.data() + k * q * q, p, q};
-               op.pack(first + k, game, offsets.data() + k * op.dim());
+               op.pack(game, offsets.data() + k * op.dim());
              }
            })
       .def("finite", &Dense::finite)
-      .def("finish", &Dense::finish)
       .def("unpack",
            [](const Dense& op, Index i) {
              require(i >= whole_sum && i < op.n(), "an index is out of range");
@@ -100,8 +98,8 @@ void bind(py::module_& module) {
 }  // namespace
 
 void bind_dense(py::module_& float64, py::module_& float32) {
-  bind<double>(float64);
-  bind<float>(float32);
+  define_dense<double>(float64);
+  define_dense<float>(float32);
 }
 
 }  // namespace extragrad

@@ -84,7 +84,7 @@ void advance(Engine<T>& engine, py::handle state, Index steps, Array<double> siz
 }
 
 template <class T>
-void bind(py::module_& module) {
+void define_engine(py::module_& module) {
   module.def("zeros", [](std::vector<Index> shape) {
     Index size = 1;
     for (const Index length : shape)
@@ -129,8 +129,8 @@ void bind(py::module_& module) {
 }  // namespace
 
 void bind_engine(py::module_& float64, py::module_& float32) {
-  bind<double>(float64);
-  bind<float>(float32);
+  define_engine<double>(float64);
+  define_engine<float>(float32);
 }
 
 }  // namespace extragrad

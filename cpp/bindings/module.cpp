@@ -2,11 +2,6 @@
 #include "methods/recipe.hpp"
 #include "support/parallel.hpp"
 
-namespace extragrad {
-void bind_matrix_game(py::module_& float64, py::module_& float32);
-void bind_solving(py::module_& float64, py::module_& float32);
-}  // namespace extragrad
-
 PYBIND11_MODULE(EXTRAGRAD_MODULE, module) {
   using namespace extragrad;
   watch_for_fork();
@@ -26,6 +21,6 @@ PYBIND11_MODULE(EXTRAGRAD_MODULE, module) {
   bind_sampling(module);
   py::module_ float64 = module.def_submodule("float64"), float32 = module.def_submodule("float32");
   for (const auto bind : {bind_operator, bind_prox, bind_engine, bind_dense, bind_sparse,
-                          bind_matrix_game, bind_solving, bind_saddle})
+                          bind_matrix_game, bind_solving, bind_products, bind_saddle})
     bind(float64, float32);
 }

@@ -4,17 +4,23 @@
 namespace extragrad {
 namespace {
 
+// F_xi(x), or with `linear` F_xi(x) - F_xi(0), which an affine operator computes without its offset
+// and so without cancellation.
 template <class T>
-Array<T> evaluate(const Operator<T>& op, const Array<T>& x, const Draw& draw, int threads) {
+Array<T> evaluate(const Operator<T>& op, const Array<T>& x, const Draw& draw, int threads,
+                  bool linear = false) {
   require(x.size() == op.dim(), "x has the wrong size");
-  Buffer<T> in(padded(op.dim())), out(padded(op.dim()));
+  const Index length = padded(op.dim());
+  Buffer<T> in(length), out(length), zero(linear * length), spare(linear * length);
   std::copy_n(x.data(), op.dim(), in.data());
   {
     py::gil_scoped_release unlocked;
     Workspace<T> space;
     space.scratch = Buffer<T>(op.scratch_size(1));
-    space.team.lead(op.worth_a_team(draw.whole(), double(draw.size)) ? threads : 1,
-                    [&] { op.evaluate(draw, {in.data(), out.data()}, space); });
+    space.team.lead(op.worth_a_team(draw.whole(), double(draw.size)) ? threads : 1, [&] {
+      const Columns<T> io{in.data(), out.data()};
+      linear ? op.change(draw, io, zero.data(), spare.data(), space) : op.evaluate(draw, io, space);
+    });
   }
   return Array<T>(op.dim(), out.data());
 }
@@ -37,11 +43,15 @@ std::shared_ptr<Operator<T>> compiled(Index n, Index dim, std::uintptr_t address
 }
 
 template <class T>
-void bind(py::module_& module) {
+void define_operator(py::module_& module) {
   local_class<Operator<T>>(module, "Operator")
       .def("mean",
            [](const Operator<T>& op, Array<T> x, int threads) {
              return evaluate(op, x, {&whole_sum, &unit_weight, 1}, threads);
+           })
+      .def("linear",
+           [](const Operator<T>& op, Array<T> x, int threads) {
+             return evaluate(op, x, {&whole_sum, &unit_weight, 1}, threads, true);
            })
       .def("evaluate",
            [](const Operator<T>& op, Array<T> x, Array<Index> indices, Array<double> weights) {
@@ -51,13 +61,10 @@ void bind(py::module_& module) {
              return evaluate(op, x, {indices.data(), weights.data(), indices.size()}, 1);
            });
 
-  module.def(
-      "python_sum",
-      [](Index n, Index dim, py::handle function) {
-        return std::shared_ptr<Operator<T>>(
-            new Callback<T>(n, dim, python_function<T>(function, dim)));
-      },
-      py::keep_alive<0, 3>());
+  module.def("python_sum", [](Index n, Index dim, py::handle function) {
+    return borrowing<Operator<T>>(
+        std::make_shared<Callback<T>>(n, dim, python_function<T>(function, dim)), function);
+  });
   module.def("compiled_sum", &compiled<T, typename Callback<T>::CompiledSum>);
   module.def("compiled_samples", &compiled<T, typename Callback<T>::CompiledSample>);
 }
@@ -65,8 +72,8 @@ void bind(py::module_& module) {
 }  // namespace
 
 void bind_operator(py::module_& float64, py::module_& float32) {
-  bind<double>(float64);
-  bind<float>(float32);
+  define_operator<double>(float64);
+  define_operator<float>(float32);
 }
 
 }  // namespace extragrad

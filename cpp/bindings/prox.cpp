@@ -30,15 +30,14 @@ Field<T> field(py::handle values, Index dim) {
 }
 
 template <class T>
-void bind(py::module_& module) {
+void define_prox(py::module_& module) {
   using Map = std::shared_ptr<BlockProx<T>>;
   local_class<BlockProx<T>>(module, "BlockProx");
   module.def("ball", [](double radius) -> Map { return std::make_shared<Ball<T>>(radius); });
   module.def("simplex", []() -> Map { return std::make_shared<Simplex<T>>(); });
-  module.def(
-      "python_prox",
-      [](py::handle function) -> Map { return std::make_shared<PythonProx<T>>(function); },
-      py::keep_alive<0, 1>());
+  module.def("python_prox", [](py::handle function) {
+    return borrowing<BlockProx<T>>(std::make_shared<PythonProx<T>>(function), function);
+  });
 
   const auto make = [](Index dim, py::tuple fields, py::list blocks) {
     Prox<T> prox{
@@ -67,8 +66,8 @@ void bind(py::module_& module) {
 }  // namespace
 
 void bind_prox(py::module_& float64, py::module_& float32) {
-  bind<double>(float64);
-  bind<float>(float32);
+  define_prox<double>(float64);
+  define_prox<float>(float32);
 }
 
 }  // namespace extragrad

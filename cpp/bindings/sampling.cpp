@@ -70,15 +70,12 @@ void bind_sampling(py::module_& module) {
     return std::make_shared<Independent>(as_span(probabilities));
   });
   module.def("arbitrary", &arbitrary);
-  module.def(
-      "replay",
-      [](Index n, py::object indices, Index batch) -> Made {
-        const auto borrowed = as_span(exactly<Index>(indices));
-        require_sizes(n, batch);
-        require_indices(borrowed, n);
-        return std::make_shared<Replay>(n, borrowed, batch);
-      },
-      py::keep_alive<0, 2>());
+  module.def("replay", [](Index n, py::object indices, Index batch) {
+    const auto borrowed = as_span(exactly<Index>(indices));
+    require_sizes(n, batch);
+    require_indices(borrowed, n);
+    return borrowing<Sampler>(std::make_shared<Replay>(n, borrowed, batch), indices);
+  });
 }
 
 }  // namespace extragrad

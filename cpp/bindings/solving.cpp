@@ -1,6 +1,5 @@
 #include "bindings/common.hpp"
 #include "methods/anderson.hpp"
-#include "storage/rows.hpp"
 
 namespace extragrad {
 namespace {
@@ -18,44 +17,26 @@ std::shared_ptr<Anderson<T>> make_anderson(const Operator<T>& op, const Prox<T>*
   return std::make_shared<Anderson<T>>(op, plan, step, memory, x.data(), value.data());
 }
 
-// F(x) - F(0), which an affine operator computes without its offset and so without cancellation.
-template <class T>
-Array<T> linear(const Operator<T>& op, Array<T> x, int threads) {
-  require(x.size() == op.dim(), "x has the wrong size");
-  const Index length = padded(op.dim());
-  Buffer<T> vectors(4 * length);
-  T *const in = vectors.data(), *const out = in + length;
-  std::copy_n(x.data(), op.dim(), in);
-  {
-    py::gil_scoped_release unlocked;
-    Workspace<T> space;
-    space.scratch = Buffer<T>(op.scratch_size(1));
-    space.team.lead(op.worth_a_team(true, 1) ? threads : 1, [&] {
-      op.change({&whole_sum, &unit_weight, 1}, {in, out}, out + length, out + 2 * length, space);
-    });
-  }
-  return Array<T>(op.dim(), out);
-}
-
-// The sum of squares in each column.
-template <class Rows>
-Array<double> column_squares(const Rows& rows) {
-  Array<double> squares(rows.dim());
-  double* const out = squares.mutable_data();
-  py::gil_scoped_release unlocked;
-  std::fill_n(out, rows.dim(), 0.0);
-  for (Index i = 0; i < rows.rows(); ++i) {
-    const auto row = rows[i];
-    row.for_each_column([out, entry = row.values](Index j) mutable {
-      const double value = *entry++;
-      out[j] += value * value;
-    });
-  }
-  return squares;
+// One step of conjugate gradients, in place, given the `image` of the direction and the residual's
+// squared norm. Returns the new one, or NaN with nothing changed if the curvature is not positive.
+double conjugate_step(py::handle solution, py::handle residual, py::handle direction,
+                      Array<double> image, double square) {
+  const auto in_place = [&](py::handle array) {
+    return Eigen::VectorXd::Map(writable<double>(array, image.size()), image.size());
+  };
+  auto x = in_place(solution), r = in_place(residual), p = in_place(direction);
+  const auto q = Eigen::VectorXd::Map(image.data(), image.size());
+  const double curvature = p.dot(q);
+  if (!(curvature > 0)) return std::nan("");
+  x += square / curvature * p;
+  r -= square / curvature * q;
+  const double next = r.squaredNorm();
+  p = r + next / square * p;
+  return next;
 }
 
 template <class T>
-void bind(py::module_& module) {
+void define_solving(py::module_& module) {
   local_class<Anderson<T>>(module, "Anderson")
       .def(py::init(&make_anderson<T>), py::keep_alive<1, 2>(), py::keep_alive<1, 3>(),
            py::keep_alive<1, 4>())
@@ -66,16 +47,14 @@ void bind(py::module_& module) {
         const auto copy = [](const auto& vector) { return Array<T>(vector.size(), vector.data()); };
         return py::make_tuple(copy(anderson.best()), copy(anderson.best_value()));
       });
-  module.def("linear", &linear<T>);
-  module.def("column_squares", &column_squares<DenseRows<T>>);
-  module.def("column_squares", &column_squares<SparseRows<T>>);
 }
 
 }  // namespace
 
 void bind_solving(py::module_& float64, py::module_& float32) {
-  bind<double>(float64);
-  bind<float>(float32);
+  float64.def("conjugate_step", &conjugate_step);
+  define_solving<double>(float64);
+  define_solving<float>(float32);
 }
 
 }  // namespace extragrad

@@ -14,7 +14,7 @@ std::shared_ptr<SparseRows<T>> sparse_rows(py::object values, Array<Int> columns
                                          columns.size(), starts.data(), starts.size() - 1, dim);
 }
 
-// Returns the operator and each row's norm. The caller keeps the rows alive.
+// Returns the operator and each row's norm.
 template <class T, class Rows>
 py::tuple rank_one(std::shared_ptr<Rows> left, std::shared_ptr<Rows> right, Array<T> targets,
                    double ridge) {
@@ -23,8 +23,7 @@ py::tuple rank_one(std::shared_ptr<Rows> left, std::shared_ptr<Rows> right, Arra
           "U, V and y do not match");
   const auto op = std::make_shared<ModelSum<RankOne<T, Rows>>>(
       RankOne<T, Rows>(left, right, targets.data(), ridge));
-  const py::object made = py::cast(std::shared_ptr<Operator<T>>(op));
-  for (const auto& rows : {left, right}) py::detail::keep_alive_impl(made, py::cast(rows));
+  const py::object made = borrowing<Operator<T>>(op, py::cast(left), py::cast(right));
   return py::make_tuple(made, Array<double>(op->n(), op->model().norms(), made));
 }
 
@@ -44,7 +43,7 @@ std::shared_ptr<Operator<T>> sparse_affine(Index n, Index dim, Array<Index> comp
 }
 
 template <class T>
-void bind(py::module_& module) {
+void define_sparse(py::module_& module) {
   local_class<DenseRows<T>>(module, "DenseRows")
       .def(py::init([](py::object values) {
              const Array<T> matrix = exactly<T>(values);
@@ -69,8 +68,8 @@ void bind(py::module_& module) {
 }  // namespace
 
 void bind_sparse(py::module_& float64, py::module_& float32) {
-  bind<double>(float64);
-  bind<float>(float32);
+  define_sparse<double>(float64);
+  define_sparse<float>(float32);
 }
 
 }  // namespace extragrad

@@ -110,18 +110,6 @@ class Worker {
     }
   }
 
-  // Moves the anchor to the iterate if that is due before this step, and has not been done.
-  void move_anchor(const Run<T>& run, Index step) {
-    if (!recipe_.anchored() || step % recipe_.anchor_every != 0) return;
-    Ledger& ledger = *run.ledger;
-    if (!ledger.running() || ledger.prepared_at == double(step)) return;
-    stepper_->settle(run);
-    std::copy_n(run.iterate, run.stride, run.anchor);
-    job_.op->mean({run.anchor, run.anchor_value}, space_);
-    ledger.oracle_calls += job_.whole_calls;
-    ledger.prepared_at = double(step);
-  }
-
   // The run's answer so far: its average if it keeps one, unless a review found its iterate better.
   // Padded.
   const T* point(const Run<T>& run) {
@@ -156,6 +144,15 @@ class Worker {
 
   double calls(Index indices) const {
     return double(indices) * (job_.plan.whole ? job_.whole_calls : 1);
+  }
+
+  // Moves the anchor to the iterate, if that is due before this step.
+  void move_anchor(const Run<T>& run, Index step) {
+    if (!recipe_.anchored() || step % recipe_.anchor_every != 0 || !run.ledger->running()) return;
+    stepper_->settle(run);
+    std::copy_n(run.iterate, run.stride, run.anchor);
+    job_.op->mean({run.anchor, run.anchor_value}, space_);
+    run.ledger->oracle_calls += job_.whole_calls;
   }
 
   void carry_sum(const Run<T>& run, Index step) {

@@ -14,7 +14,9 @@ struct VirtualKernel {
   static constexpr Index fixed_size = 0;
   const Operator<T>& op;
 
-  void foresee(const Draws&, const Draw&) const {}
+  void foresee(const Draws& draws, Draw& draw) const {
+    if (draw.size > 0) draw.next = draws.index_after(draw.index + draw.size - 1, 1);
+  }
   Draw merge(const Draw& draw, Workspace<T>& space) const { return op.merge(draw, space); }
   void evaluate(const Draw& draw, Columns<T> io, Workspace<T>& space) const {
     op.evaluate(draw, io, space);
@@ -55,7 +57,7 @@ class Eager : public Stepper<T> {
     Draw update = segment.update_draw(b, k);
     kernel_.foresee(segment.draws[b], update);
     if (recipe.lookahead == Lookahead::same) update = kernel_.merge(update, space_);
-    const Draw first = recipe.lookahead == Lookahead::fresh ? segment.lookahead_draw(b, k) : update;
+    Draw first = recipe.lookahead == Lookahead::fresh ? segment.lookahead_draw(b, k) : update;
     if (recipe.lookahead == Lookahead::fresh) kernel_.foresee(segment.draws[b], first);
     const Index row = b * segment.bundle_stride;
     const auto now = static_cast<double>(segment.first_step + k);
@@ -63,8 +65,6 @@ class Eager : public Stepper<T> {
       for (Index c = 0; c < segment.width; ++c)
         step_alone(segment.runs, row + c, first, update, segment.sizes_at(k)[c], now);
     } else {
-      if (recipe.lookahead == Lookahead::same && segment.draws[b].singles)
-        space_.upcoming = segment.draws[b].index_after(update.index, 1);
       T* half = temporaries_.data();
       const Index block = plan_.width * stride_;
       step(segment.runs, row, segment.width, first, update, segment.sizes_at(k), now,
@@ -113,9 +113,15 @@ class Eager : public Stepper<T> {
     T* const x = runs.iterate + start;
     const T* const anchor = anchored ? runs.anchor + start : nullptr;
 
+    bool evaluated = false;
+    if constexpr (Kernel::fixed_size == 0) {
+      evaluated = width == 1 && recipe.lookahead == Lookahead::same && plain_extrapolation_ &&
+                  kernel_.op.extrapolate(update, x, static_cast<T>(sizes->extrapolation), temp.half,
+                                         temp.value, space_);
+    }
     if (recipe.lookahead == Lookahead::none) {
       for (Index c = 0; c < width; ++c) copy(x + c * stride, temp.half + c * stride);
-    } else {
+    } else if (!evaluated) {
       const T* direction = temp.value;
       if (Plain || recipe.samples_lookahead()) {
         kernel_.evaluate(first, {x, temp.value, width, stride}, space_);
@@ -131,7 +137,7 @@ class Eager : public Stepper<T> {
     const Columns<T> io{temp.half, temp.value, width, stride};
     if (anchored) {
       kernel_.change(update, io, anchor, temp.spare, space_);
-    } else {
+    } else if (!evaluated) {
       kernel_.evaluate(update, io, space_);
     }
 
@@ -187,6 +193,7 @@ class Eager : public Stepper<T> {
   Plan<T> plan_;
   Workspace<T>& space_;
   Index stride_;
+  bool plain_extrapolation_ = !plan_.prox.active() && !plan_.metric;
   Buffer<T> temporaries_, prox_scratch_{stride_};
 };
 

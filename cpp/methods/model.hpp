@@ -11,6 +11,7 @@
 // - for_each_coordinate(i, visit): those that S_i reads or writes, perhaps more than once.
 // - prefetch_extent(i), prefetch_entries(i), prefetch_targets(i, x): in that order, each needing
 //   what the one before fetched.
+// - rank_one: whether it has RankOne's further members, for steps in closed form.
 // - Optionally read_group and scatter_group, for `group` components of one coefficient each.
 #pragma once
 

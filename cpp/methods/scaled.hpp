@@ -191,6 +191,24 @@ class Scaled final : public Stepper<typename Model::Scalar> {
         form.scale = scale;
         return true;
       }
+      if constexpr (!Model::sparse) {
+        // With the two rows' own product, the half step need not be written down.
+        const Index rows[2] = {first.index[0], update.index[0]};
+        const auto [early, late, overlap] = model_.pair_products(rows, u);
+        lookout.pass(first.index);
+        lookout.pass(update.index);
+        const double before =
+            first.weight[0] * mul_add<double>(form.scale, early, -model_.target(rows[0]));
+        const double after =
+            update.weight[0] * (mul_add<double>(half_scale, late, -model_.target(rows[1])) -
+                                size.extrapolation * overlap * before);
+        if (!(std::abs(before) * (size.extrapolation * model_.reach()) <= form.limit &&
+              std::abs(after) * (size.update * model_.reach()) <= form.limit))
+          return false;
+        model_.scatter_pair(rows, T(first_factor * before), T(second_factor * after), u);
+        form.scale = scale;
+        return true;
+      }
     }
 
     const auto look_ahead = [&](const Index* entry) { lookout.pass(entry); };

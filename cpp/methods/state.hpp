@@ -12,7 +12,6 @@ struct Ledger {
   double stopped_at;    // the step that diverged, or infinity
   double limit;         // a run whose norm would pass this has diverged
   double oracle_calls;  // evaluations of single components
-  double prepared_at;   // the last step whose anchor or first value was computed, or -1
   double averaged;      // the total weight of the points in `sum`
   // A lazy stepper holds the vectors in a form of its own; `age` counts its steps since they were
   // last plain, and the rest means nothing while that is zero.

@@ -55,8 +55,7 @@ template <class T>
 struct Workspace {
   Team team;
   Buffer<T> scratch;
-  // A hint: the component of the next step, if two evaluations come before it, and how many have.
-  Index upcoming = whole_sum, evaluations = 0;
+  std::vector<std::atomic<Index>> progress;  // for the team's tasks to tell each other
 };
 
 // Belongs to one thread, and keeps nothing of a run between calls.

@@ -19,56 +19,47 @@ class DenseAffine final : public Operator<T> {
   // Up to this size a component is one panel, and its product runs in registers.
   static constexpr Index small_dim = Panels<T>::panel_rows;
 
-  // `split` is what SymmetryScan finds. Call pack() for every component, and then finish().
+  // `split` is what SymmetryScan finds. Pack every component, in order, before any other call.
   DenseAffine(Index n, Index dim, std::optional<Index> split) : Operator<T>(n, dim), panels_(dim) {
     if (split && dim > small_dim) triangle_.emplace(dim, *split);
     size_ = triangle_ ? triangle_->size() : panels_.size();
-    packed_ = Buffer<T>((n + 1) * size_);
+    pitch_ = n > 1 ? size_ : 0;  // A lone component is its own mean.
+    packed_ = Buffer<T>::unset(size_ + n * pitch_);
+    if (n > 1 && !std::is_same_v<T, double>) totals_ = Buffer<double>::unset(size_);
+    const Index bytes = size_ * Index{sizeof(T)};
+    // The hardware's prefetcher is the faster one, once it has had a long enough run-up.
+    fetches_ = bytes <= 48 << 10 && n * bytes > 8 << 20;
   }
 
-  void pack(Index i, const T* matrix, const T* offset, T ridge) {
-    T* const out = packed_.data() + (i + 1) * size_;
+  Index unpacked() const { return n_ - packed_count_; }
+
+  void pack(const T* matrix, const T* offset, T ridge) {
+    if (warm_vacancy()) warm(matrix, dim_ * dim_);
     if (triangle_) {
-      std::copy_n(offset, dim_, out);
-      triangle_->pack(out, [&](Index row, T* line) {
-        std::copy_n(matrix + row * dim_, row + 1, line);
-        line[row] += ridge;
+      triangle_->pack(vacancy(), offset, [&](Index first, Index last, T* line, Index pitch) {
+        for (Index row = first; row < last; ++row, line += pitch) {
+          std::copy_n(matrix + row * dim_, row + 1, line);
+          line[row] += ridge;
+        }
       });
     } else {
-      panels_.for_each_entry([&](Index place, Index row, Index column) {
-        out[place] =
-            column < 0 ? offset[row] : matrix[row * dim_ + column] + (row == column ? ridge : 0);
-      });
+      panels_.pack(vacancy(), matrix, offset, ridge);
     }
+    add_to_mean();
   }
 
   // The operator's split must be the game's.
-  void pack(Index i, const GameBlocks<T>& game, const T* offset) {
+  void pack(const GameBlocks<T>& game, const T* offset) {
     if (triangle_) {
-      T* const out = packed_.data() + (i + 1) * size_;
-      std::copy_n(offset, dim_, out);
-      return triangle_->pack(out, [&](Index row, T* line) { game.lower_row(row, line); });
+      if (warm_vacancy()) game.warm_up();
+      triangle_->pack(vacancy(), offset, [&](auto... rows) { game.lower_rows(rows...); });
+      return add_to_mean();
     }
     std::vector<T> matrix(dim_ * dim_);
-    for (Index row = 0; row < dim_; ++row) {
-      T* const line = matrix.data() + row * dim_;
-      game.lower_row(row, line);
-      for (Index j = 0; j < row; ++j)
-        matrix[j * dim_ + row] = j < game.p && row >= game.p ? -line[j] : line[j];
-    }
-    pack(i, matrix.data(), offset, 0);
-  }
-
-  // Both layouts are linear in the entries, so the mean of the packed arrays is the packed mean.
-  void finish() {
-    constexpr Index slice = 2048;
-    Eigen::Array<double, Eigen::Dynamic, 1, 0, slice> total;
-    for (Index at = 0; at < size_; at += slice) {
-      total.setZero(std::min(slice, size_ - at));
-      for (Index i = 0; i < n_; ++i)
-        total += as_array(component(i) + at, total.size()).template cast<double>();
-      as_array(packed_.data() + at, total.size()) = (total / double(n_)).template cast<T>();
-    }
+    game.lower_rows(0, dim_, matrix.data(), dim_);
+    for (Index row = 0; row < game.p; ++row)
+      std::copy_n(game.mixed + row * game.q, game.q, matrix.data() + row * dim_ + game.p);
+    pack(matrix.data(), offset, 0);
   }
 
   void unpack(Index i, T* matrix, T* offset) const {
@@ -81,9 +72,7 @@ class DenseAffine final : public Operator<T> {
         matrix[column * dim_ + row] = entry * triangle_->sign(column);
       });
     } else {
-      panels_.for_each_entry([&](Index place, Index row, Index column) {
-        (column < 0 ? offset[row] : matrix[row * dim_ + column]) = in[place];
-      });
+      panels_.unpack(in, matrix, offset);
     }
   }
 
@@ -95,7 +84,7 @@ class DenseAffine final : public Operator<T> {
   Index packed_size() const { return size_; }
 
   // Component -1 is the mean.
-  const T* component(Index i) const { return packed_.data() + (i + 1) * size_; }
+  const T* component(Index i) const { return packed_.data() + (i + 1) * pitch_; }
   const T* component(Index i, const Workspace<T>& space) const {
     return i == blend ? space.scratch.data() : component(i);
   }
@@ -109,6 +98,28 @@ class DenseAffine final : public Operator<T> {
     const Index size = io.count * padded(dim_);
     as_array(spare, size) = as_array(io.in, size) - as_array(anchor, size);
     multiply(draw, false, {spare, io.out, io.count, io.stride}, space);
+  }
+
+  bool extrapolate(const Draw& draw, const T* x, T step, T* half, T* value,
+                   Workspace<T>& space) const override {
+    if (draw.size != 1) return false;
+    const bool cached = size_ * Index{sizeof(T)} <= cached_bytes;
+    if (!triangle_) {
+      // Telling each other their progress would cost threads more than a cached reading does.
+      if (cached && space.team.size() > 1) return false;
+      const T* const packed = component(draw.index[0], space);
+      extrapolate_panels({packed, static_cast<T>(draw.weight[0]), step, x, half, value},
+                         ahead(draw, 0), space);
+      return true;
+    }
+    if (!cached || draw.next == whole_sum) return false;
+    const T* const next = component(draw.next);
+    // Each product fetches half of the next component, so memory never idles.
+    multiply_triangles(draw, true, {x, value}, space, next);
+    for (Index j = 0; j < padded(dim_); j += lanes<T>)
+      store(half + j, mul_add(splat(-step), load(value + j), load(x + j)));
+    multiply_triangles(draw, true, {half, value}, space, next + size_ / 2);
+    return true;
   }
 
   // Adding the matrices up first reads each of them once for both half-steps.
@@ -151,6 +162,58 @@ class DenseAffine final : public Operator<T> {
  private:
   static constexpr Index blend = -2;
 
+  T* vacancy() { return packed_.data() + (packed_count_ + 1) * pitch_; }
+
+  // Packing jumps about, which is slow on memory that is not yet in cache. Returns whether a
+  // component is small enough to be brought there first.
+  bool warm_vacancy() {
+    const bool fits = size_ * Index{sizeof(T)} <= 4 * cached_bytes;
+    if (fits) std::fill_n(vacancy(), size_, T(0));
+    return fits;
+  }
+
+  // Both layouts are linear in the entries, so the mean of the packed arrays is the packed mean.
+  void add_to_mean() {
+    const auto entries = as_array(vacancy(), size_).template cast<double>();
+    ++packed_count_;
+    if (n_ == 1) return;
+    double* totals = totals_.data();
+    if constexpr (std::is_same_v<T, double>) totals = packed_.data();
+    auto total = as_array(totals, size_);
+    if (packed_count_ == 1) {
+      total = entries;
+    } else if (packed_count_ < n_) {
+      total += entries;
+    } else {
+      as_array(packed_.data(), size_) = ((total + entries) / double(n_)).template cast<T>();
+      totals_ = {};
+    }
+  }
+
+  // The component that follows entry j of a draw, if it is worth prefetching.
+  const T* ahead(const Draw& draw, Index j) const {
+    const Index i = j + 1 < draw.size ? draw.index[j + 1] : draw.next;
+    return fetches_ && i != whole_sum ? component(i) : nullptr;
+  }
+
+  void extrapolate_panels(const Extrapolation<T>& task, const T* next, Workspace<T>& space) const {
+    // Zero until a panel's rows of `half` are written; then one more than the panels known before.
+    auto& progress = space.progress;
+    if (std::ssize(progress) < panels_.count())
+      progress = std::vector<std::atomic<Index>>(panels_.count());
+    space.team.deal(panels_.count(), Team::Order::forwards, [&](Index panel) {
+      Index known = 0;
+      while (known < panel && progress[known].load(std::memory_order_acquire)) ++known;
+      panels_.extrapolate(panel, known * panels_.panel_rows, task, next);
+      progress[panel].store(known + 1, std::memory_order_release);
+    });
+    space.team.deal(panels_.count(), Team::Order::backwards, [&](Index panel) {
+      const Index known = progress[panel].load(std::memory_order_relaxed) - 1;
+      progress[panel].store(0, std::memory_order_relaxed);
+      panels_.complete(panel, known * panels_.panel_rows, task);
+    });
+  }
+
   void add_up(const Draw& draw, Index first, Index last, T* out) const {
     for (Index j = 0; j < draw.size; j += 4) {
       with_constant<4>(draw.size - j, [&](auto count) {
@@ -175,25 +238,25 @@ class DenseAffine final : public Operator<T> {
     space.team.share(panels_.count(), [&](Index panel) {
       for (Index j = 0; j < draw.size; ++j) {
         const T weight = static_cast<T>(draw.weight[j]);
-        panels_.multiply(panel, {component(draw.index[j], space), weight, with_offset, j > 0}, io);
+        panels_.multiply(panel, {component(draw.index[j], space), weight, with_offset, j > 0}, io,
+                         ahead(draw, j));
       }
     });
   }
 
-  void multiply_triangles(const Draw& draw, bool with_offset, Columns<T> io,
-                          Workspace<T>& space) const {
+  // Given `half_ahead`, it prefetches half a component from there instead of the next ones.
+  void multiply_triangles(const Draw& draw, bool with_offset, Columns<T> io, Workspace<T>& space,
+                          const T* half_ahead = nullptr) const {
     const Index length = padded(dim_), block = io.count * length;
     T* const mirrored = space.scratch.data() + size_;
-    // Each of a step's two products fetches half of the next component, so memory never idles.
-    const bool fetch = space.upcoming != whole_sum && size_ * Index{sizeof(T)} <= cached_bytes;
-    const T* const next = component(space.upcoming) + space.evaluations++ % 2 * (size_ / 2);
     std::fill_n(io.out, block, T(0));
     space.team.share(triangle_->shards(), [&](Index shard) {
       std::fill_n(mirrored + shard * block, block, T(0));
       for (Index j = 0; j < draw.size; ++j) {
         const T* const packed = component(draw.index[j], space);
         triangle_->multiply(shard, packed, static_cast<T>(draw.weight[j]), io,
-                            mirrored + shard * block, fetch ? next : nullptr);
+                            mirrored + shard * block,
+                            {half_ahead ? half_ahead : ahead(draw, j), half_ahead != nullptr});
       }
     });
     for (Index at = 0; at < block; at += length) {
@@ -212,8 +275,10 @@ class DenseAffine final : public Operator<T> {
 
   Panels<T> panels_;
   std::optional<Triangle<T>> triangle_;
-  Index size_;
+  Index size_, pitch_, packed_count_ = 0;
+  bool fetches_;
   Buffer<T> packed_;
+  Buffer<double> totals_;  // while packing in single precision; otherwise the mean's place serves
 };
 
 }  // namespace extragrad

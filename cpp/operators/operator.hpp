@@ -33,6 +33,13 @@ class Operator {
     as_array(io.out, size) -= as_array(spare, size);
   }
 
+  // half = x - step F_xi(x) and value = F_xi(half), with the bits of the two taken in turn.
+  // Returns false, having done nothing, unless it is faster than that.
+  virtual bool extrapolate(const Draw&, const T* /*x*/, T /*step*/, T* /*half*/, T* /*value*/,
+                           Workspace<T>&) const {
+    return false;
+  }
+
   // An equivalent draw that is cheaper to evaluate twice. It lasts until the next merge.
   virtual Draw merge(const Draw& draw, Workspace<T>&) const { return draw; }
 

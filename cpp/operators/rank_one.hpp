@@ -1,6 +1,7 @@
 // The model F_i(x) = u_i (v_i . x - y_i) + ridge x, over dense or sparse rows.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <memory>
 
@@ -79,17 +80,26 @@ class RankOne {
                                    bool shifted, T* out) const {
     const auto rows = right_->template group<group>(index);
     const Group products = point.apply([&](const T* x) { return rows.dot(x); });
-    T size = 0;
-    for (int r = 0; r < group; ++r)
-      size += std::abs(out[r] = T(weight[r]) * (products[r] - (shifted ? target(index[r]) : 0)));
-    return size * T(reach_);
+    Group targets = Group::Zero();
+    if (shifted) targets = {target(index[0]), target(index[1]), target(index[2]), target(index[3])};
+    const Group errors = Eigen::Array4d::Map(weight).cast<T>() * (products - targets);
+    Group::Map(out) = errors;
+    return errors.abs().sum() * T(reach_);
   }
 
   EIGEN_ALWAYS_INLINE void scatter_group(const Index* index, const T* coefficients, T factor,
                                          T* out) const {
-    Group factors;
-    for (int r = 0; r < group; ++r) factors[r] = factor * coefficients[r];
-    left_->template group<group>(index).axpy(factors, out);
+    left_->template group<group>(index).axpy(factor * Group::Map(coefficients), out);
+  }
+
+  // For two dense rows i and j: v_i . x, v_j . x and v_j . u_i.
+  EIGEN_ALWAYS_INLINE std::array<T, 3> pair_products(const Index (&index)[2], const T* x) const {
+    const auto products = right_->template group<2>(index).dot(x);
+    return {products[0], products[1], (*right_)[index[1]].dot((*left_)[index[0]].values)};
+  }
+
+  EIGEN_ALWAYS_INLINE void scatter_pair(const Index (&index)[2], T first, T second, T* out) const {
+    left_->template group<2>(index).axpy({first, second}, out);
   }
 
   // Adds weight * S_i(x) for first <= i < last.

@@ -84,6 +84,7 @@ class Unrolled final : public Eager<T, SmallKernel<T, ceil_div(Dim, lanes<T>), D
   [[gnu::flatten]] bool rush(const Segment<T>& segment) const {
     constexpr Index length = Kernel::fixed_size;
     const T* const components = kernel_.op.component(0);
+    const Index pitch = components - kernel_.op.component(whole_sum);
     T x[Runs][length];
     double limit = std::numeric_limits<double>::infinity();
     for (int r = 0; r < Runs; ++r) {
@@ -94,7 +95,7 @@ class Unrolled final : public Eager<T, SmallKernel<T, ceil_div(Dim, lanes<T>), D
     }
     const auto descend = [&](int r, Index draw, const T* at, double step, T* out) {
       const Draw one = segment.draws[r].single(draw);
-      const Term<T> term{components + *one.index * length * (Dim + 1), T(*one.weight), true, false};
+      const Term<T> term{components + *one.index * pitch, T(*one.weight), true, false};
       T value[length];
       panel_block<height, 1>(term, length, Dim, {at, value});
       for (Index j = 0; j < length; j += lanes<T>)

@@ -17,14 +17,13 @@ struct Draw {
   const Index* index;
   const double* weight;
   Index size;
+  Index next = whole_sum;  // if known, the first index of the draw after it: one to prefetch
 
   bool whole() const { return size == 1 && index[0] == whole_sum; }
 
   double total_weight() const {
     if (size == 1) return weight[0];
-    double total = 0;
-    for (Index j = 0; j < size; ++j) total += weight[j];
-    return total;
+    return fixed_order_sum(as_array(weight, size));
   }
 };
 

@@ -1,7 +1,7 @@
 // The Jacobian [[A, B], [-B', C]] of a quadratic game, read from its row-major blocks.
 #pragma once
 
-#include "support/simd.hpp"
+#include "storage/transpose.hpp"
 
 namespace extragrad {
 
@@ -11,23 +11,30 @@ struct GameBlocks {
   const T *own, *mixed, *other;
   Index p, q;
 
-  // Writes the entries of a row up to and including the diagonal.
-  void lower_row(Index row, T* out) const {
-    // Reading by columns defeats the hardware's prefetcher, so each row fetches its counterpart in
-    // the next component, which follows in memory.
-    if (row < p) {
-      prefetch(own + (p + row) * p, p);
-      prefetch(mixed + (p + row) * q, q);
-      return symmetric_row(own, p, row, out);
-    }
-    prefetch(other + (q + row - p) * q, q);
-    for (Index j = 0; j < p; ++j) out[j] = -mixed[j * q + row - p];
-    symmetric_row(other, q, row - p, out + p);
+  void warm_up() const {
+    warm(own, p * p);
+    warm(mixed, p * q);
+    warm(other, q * q);
+  }
+
+  // Writes the rows from `first` up to `last`, `pitch` apart, each at least as far as the diagonal
+  // and no farther than column `last`.
+  void lower_rows(Index first, Index last, T* out, Index pitch) const {
+    if (first < p) symmetric_rows(own, p, first, std::min(last, p), out, pitch);
+    if (last <= p) return;
+    const Index top = std::max(first, p), count = last - top;
+    out += (top - first) * pitch;
+    transpose(mixed + top - p, q, p, count, out, pitch);
+    for (Index r = 0; r < count; ++r) as_array(out + r * pitch, p) *= T(-1);
+    symmetric_rows(other, q, top - p, last - p, out + p, pitch);
   }
 
  private:
-  static void symmetric_row(const T* block, Index size, Index row, T* out) {
-    for (Index j = 0; j <= row; ++j) out[j] = (block[row * size + j] + block[j * size + row]) / 2;
+  static void symmetric_rows(const T* block, Index size, Index first, Index last, T* out,
+                             Index pitch) {
+    transpose(block + first, size, last, last - first, out, pitch);
+    for (Index row = first; row < last; ++row, out += pitch)
+      as_array(out, last) = (as_array(out, last) + as_array(block + row * size, last)) * T(0.5);
   }
 };
 

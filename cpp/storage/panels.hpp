@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "storage/columns.hpp"
+#include "storage/transpose.hpp"
 
 namespace extragrad {
 
@@ -15,50 +17,77 @@ struct Term {
   bool with_offset, accumulate;
 };
 
-// Multiplies `Height` vectors of rows by `Width` inputs in registers. Columns of the panel lie
-// `pitch` apart, b first. Each output is one chain of FMAs in column order whatever the block's
-// shape, so sweeps, threads and single runs agree bit for bit.
-template <int Height, int Width, class T>
-EIGEN_ALWAYS_INLINE void panel_block(const Term<T>& term, Index pitch, Index dim, Columns<T> io) {
-  const T* column = term.packed;
-  Vec<T> sum[Height][Width];
-#pragma GCC unroll 8
-  for (int h = 0; h < Height; ++h) {
-    const Vec<T> offset = term.with_offset ? load(column + h * lanes<T>) : splat(T(0));
-#pragma GCC unroll 8
-    for (int c = 0; c < Width; ++c) sum[h][c] = offset;
-  }
-  for (Index j = 0; j < dim; ++j) {
-    column += pitch;
-#pragma GCC unroll 8
-    for (int c = 0; c < Width; ++c) {
-      const Vec<T> x = splat(io.in[c * io.stride + j]);
-#pragma GCC unroll 8
-      for (int h = 0; h < Height; ++h)
-        sum[h][c] = mul_add(load(column + h * lanes<T>), x, sum[h][c]);
-    }
-  }
-  const Vec<T> weight = splat(term.weight);
-  const bool as_is = term.weight == 1 && !term.accumulate;  // shortens a small step's chain
-#pragma GCC unroll 8
-  for (int c = 0; c < Width; ++c) {
+// `Height` vectors of a panel's rows times `Width` inputs, in registers. The panel's columns lie
+// `pitch` apart, b first. Each output is one chain of FMAs in column order however the work is cut
+// up, so sweeps, threads and single runs agree bit for bit.
+template <class T, int Height, int Width>
+struct PanelSums {
+  Vec<T> sum[Width][Height];
+
+  // `values` may be null, for zeros.
+  EIGEN_ALWAYS_INLINE void start(const T* values) {
 #pragma GCC unroll 8
     for (int h = 0; h < Height; ++h) {
-      T* out = io.out + c * io.stride + h * lanes<T>;
-      if (term.accumulate) sum[h][c] = mul_add(weight, sum[h][c], load(out));
-      store(out, as_is || term.accumulate ? sum[h][c] : weight * sum[h][c]);
+      const Vec<T> value = values ? load(values + h * lanes<T>) : splat(T(0));
+#pragma GCC unroll 8
+      for (int c = 0; c < Width; ++c) sum[c][h] = value;
     }
   }
+
+  // Adds the columns from `first` up to `last` to the leading sums, one for each input.
+  // With `Fetch` it prefetches the same columns of the panel `ahead`.
+  template <bool Fetch = false, std::size_t Inputs>
+  EIGEN_ALWAYS_INLINE void add(const T* panel, Index pitch, Index first, Index last,
+                               std::array<const T*, Inputs> in, const T* ahead = nullptr) {
+    for (Index j = first, at = (first + 1) * pitch; j < last; ++j, at += pitch) {
+      for (Index k = 0; Fetch && k < Height * lanes<T>; k += line_size<T>) prefetch(ahead + at + k);
+      // The shorter side stays in registers.
+#pragma GCC unroll 16
+      for (int k = 0; k < Height * int{Inputs}; ++k) {
+        const int h = Height < Inputs * 2 ? k % Height : k / int{Inputs};
+        const int c = Height < Inputs * 2 ? k / Height : k % int{Inputs};
+        const T* const entries = panel + at + h * lanes<T>;
+        sum[c][h] =
+            mul_add(Inputs > 1 ? load_once(entries) : load(entries), splat(in[c][j]), sum[c][h]);
+      }
+    }
+  }
+
+  EIGEN_ALWAYS_INLINE void write(int c, T weight, bool accumulate, T* out) const {
+    const bool as_is = weight == 1 && !accumulate;  // shortens a small step's chain
+#pragma GCC unroll 8
+    for (int h = 0; h < Height; ++h, out += lanes<T>) {
+      const Vec<T> value = sum[c][h];
+      store(out, accumulate ? mul_add(splat(weight), value, load(out))
+                 : as_is    ? value
+                            : splat(weight) * value);
+    }
+  }
+};
+
+// A whole term, for the first `Width` inputs.
+template <int Height, int Width, bool Fetch = false, class T>
+EIGEN_ALWAYS_INLINE void panel_block(const Term<T>& term, Index pitch, Index dim, Columns<T> io,
+                                     const T* ahead = nullptr) {
+  PanelSums<T, Height, Width> sums;
+  std::array<const T*, Width> in;
+  for (int c = 0; c < Width; ++c) in[c] = io.in + c * io.stride;
+  sums.start(term.with_offset ? term.packed : nullptr);
+  if (Fetch) prefetch(ahead, pitch);
+  sums.template add<Fetch>(term.packed, pitch, 0, dim, in, ahead);
+#pragma GCC unroll 8
+  for (int c = 0; c < Width; ++c)
+    sums.write(c, term.weight, term.accumulate, io.out + c * io.stride);
 }
 
-// Calls body(std::integral_constant<int, value>) for a value from 1 to Most.
-template <int Most, class Body>
-EIGEN_ALWAYS_INLINE auto with_constant(Index value, Body body) {
-  if constexpr (Most > 1) {
-    if (value < Most) return with_constant<Most - 1>(value, body);
-  }
-  return body(std::integral_constant<int, Most>{});
-}
+// half = x - step weight (Mx + b), and value = weight (M half + b).
+template <class T>
+struct Extrapolation {
+  const T* packed;
+  T weight, step;
+  const T* x;
+  T *half, *value;
+};
 
 // Rows are cut into panels, each stored column by column: a product reads memory front to back
 // and needs no sum across lanes.
@@ -73,20 +102,30 @@ class Panels {
   Index size() const { return rows_ * (dim_ + 1); }
   Index count() const { return ceil_div(rows_, panel_rows); }
 
-  // Calls visit(place, row, column) for every entry; b is column -1.
-  template <class Visit>
-  void for_each_entry(Visit visit) const {
+  // Writes all size() values, from a row-major matrix to which it adds the ridge.
+  void pack(T* packed, const T* matrix, const T* offset, T ridge) const {
     for (Index top = 0; top < dim_; top += panel_rows) {
       const Index pitch = pitch_at(top), height = std::min(panel_rows, dim_ - top);
-      for (Index j = -1; j < dim_; ++j) {
-        const Index place = top * (dim_ + 1) + (j + 1) * pitch;
-        for (Index r = 0; r < height; ++r) visit(place + r, top + r, j);
-      }
+      T* const panel = packed + top * (dim_ + 1);
+      if (height < pitch) std::fill_n(panel, pitch * (dim_ + 1), T(0));
+      std::copy_n(offset + top, height, panel);
+      transpose(matrix + top * dim_, dim_, height, dim_, panel + pitch, pitch);
+      for (Index r = 0; r < height; ++r) panel[(top + r + 1) * pitch + r] += ridge;
     }
   }
 
-  // The rows of one panel, for all inputs.
-  void multiply(Index panel, Term<T> term, Columns<T> io) const {
+  void unpack(const T* packed, T* matrix, T* offset) const {
+    for (Index top = 0; top < dim_; top += panel_rows) {
+      const Index pitch = pitch_at(top), height = std::min(panel_rows, dim_ - top);
+      const T* const panel = packed + top * (dim_ + 1);
+      std::copy_n(panel, height, offset + top);
+      transpose(panel + pitch, pitch, dim_, height, matrix + top * dim_, dim_);
+    }
+  }
+
+  // The rows of one panel, for all inputs. A single product prefetches the same rows of the
+  // component `ahead`, unless that is null.
+  void multiply(Index panel, Term<T> term, Columns<T> io, const T* ahead) const {
     const Index top = panel * panel_rows, pitch = pitch_at(top), height = pitch / lanes<T>;
     term.packed += top * (dim_ + 1);
     io.out += top;
@@ -103,8 +142,46 @@ class Panels {
       });
     }
     with_constant<tallest>(height, [&](auto rows) {
+      if (ahead && io.count == 1)
+        return panel_block<rows(), 1, true>(term, pitch, dim_, io, ahead + top * (dim_ + 1));
       for (Index c = blocked; c < io.count; ++c)
         panel_block<rows(), 1>(term, pitch, dim_, io.from(c));
+    });
+  }
+
+  // Writes a panel's rows of `half`. The first `known` coordinates of `half` are there already, so
+  // one reading of those columns serves both products: with panels in order, half of the matrix.
+  [[gnu::flatten]] void extrapolate(Index panel, Index known, const Extrapolation<T> task,
+                                    const T* ahead) const {
+    const Index top = panel * panel_rows, pitch = pitch_at(top), start = top * (dim_ + 1);
+    with_constant<tallest>(pitch / lanes<T>, [&](auto height) {
+      const T* const entries = task.packed + start;
+      PanelSums<T, height(), 2> sums;
+      sums.start(entries);
+      const auto add = [&]<bool Fetch>(const T* next) {
+        const T* const half = task.half;
+        sums.template add<Fetch>(entries, pitch, 0, known, std::array{task.x, half}, next);
+        sums.write(1, 1, false, task.value + top);
+        sums.template add<Fetch>(entries, pitch, known, dim_, std::array{task.x}, next);
+      };
+      ahead ? add.template operator()<true>(ahead + start) : add.template operator()<false>({});
+      for (int h = 0; h < height(); ++h) {
+        const Index j = top + h * lanes<T>;
+        const Vec<T> slope = splat(task.weight) * sums.sum[0][h];
+        store(task.half + j, mul_add(splat(-task.step), slope, load(task.x + j)));
+      }
+    });
+  }
+
+  // Once all of `half` is there, adds the columns that extrapolate() had to leave out of `value`.
+  void complete(Index panel, Index known, const Extrapolation<T> task) const {
+    const Index top = panel * panel_rows, pitch = pitch_at(top);
+    with_constant<tallest>(pitch / lanes<T>, [&](auto height) {
+      PanelSums<T, height(), 1> sums;
+      sums.start(task.value + top);
+      sums.add(task.packed + top * (dim_ + 1), pitch, known, dim_,
+               std::array<const T*, 1>{task.half});
+      sums.write(0, task.weight, false, task.value + top);
     });
   }
 

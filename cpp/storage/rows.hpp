@@ -40,17 +40,18 @@ struct DenseRowGroup {
 
   EIGEN_ALWAYS_INLINE Numbers dot(const T* x) const {
     constexpr int chains = 4 / Count;  // for each row, to hide the latency of an FMA
-    Vec<T> sum[Count][chains] = {};
+    Vec<T> sum[chains][Count] = {};
     for_each_vector<chains>([&](Index j, int chain, auto read) {
       const Vec<T> part = load_once(x + j);
-      for (int r = 0; r < Count; ++r) sum[r][chain] = mul_add(read(r), part, sum[r][chain]);
+      for (int r = 0; r < Count; ++r) sum[chain][r] = mul_add(read(r), part, sum[chain][r]);
     });
     Numbers products;
     for (int r = 0; r < Count; ++r) {
       for (int chain = 1; chain < chains && size >= chains * lanes<T>; ++chain)
-        sum[r][0] += sum[r][chain];
-      products[r] = lane_sum(sum[r][0]);
+        sum[0][r] += sum[chain][r];
+      if (Count != lanes<T> || chains > 1) products[r] = lane_sum(sum[0][r]);
     }
+    if constexpr (Count == lanes<T> && chains == 1) store(products.data(), lane_sums<T>(sum[0]));
     return products;
   }
 
@@ -89,22 +90,26 @@ struct SparseRow {
   Index size;
 
   EIGEN_ALWAYS_INLINE T dot(const T* x) const {
+    if (size < lanes<T>) {
+      T sum = 0;
+      for (Index j = 0; j < size; ++j) sum = mul_add(values[j], x[columns[j]], sum);
+      return sum;
+    }
     Vec<T> sum = splat(T(0));
-    Index j = 0;
-    for (; j + lanes<T> <= size; j += lanes<T>)
-      sum = mul_add(load(values + j), gather(x, columns + j), sum);
-    T rest = 0;
-    for (; j < size; ++j) rest = mul_add(values[j], x[columns[j]], rest);
-    return lane_sum(sum) + rest;
+    for_each_vector(
+        [&](Index j, Vec<T> entries) { sum = mul_add(entries, gather(x, columns + j), sum); });
+    return lane_sum(sum);
   }
 
   EIGEN_ALWAYS_INLINE void axpy(T factor, T* y) const {
-    Index j = 0;
-    for (; j + lanes<T> <= size; j += lanes<T>) {
-      const Vec<T> sum = mul_add(splat(factor), load(values + j), gather(y, columns + j));
-      for (int lane = 0; lane < lanes<T>; ++lane) y[columns[j + lane]] = sum[lane];
+    if (size < lanes<T>) {
+      for (Index j = 0; j < size; ++j) y[columns[j]] = mul_add(factor, values[j], y[columns[j]]);
+      return;
     }
-    for (; j < size; ++j) y[columns[j]] = mul_add(factor, values[j], y[columns[j]]);
+    for_each_vector([&](Index j, Vec<T> entries) {
+      const Vec<T> sum = mul_add(splat(factor), entries, gather(y, columns + j));
+      for (int lane = 0; lane < lanes<T>; ++lane) y[columns[j + lane]] = sum[lane];
+    });
   }
 
   template <class Visit>
@@ -119,6 +124,18 @@ struct SparseRow {
 
   void prefetch_targets(const T* x) const {
     for (Index j = 0; j < size; ++j) prefetch(x + columns[j]);
+  }
+
+ private:
+  // Calls visit(j, the entries from j on). The last vector overlaps the one before, with zeros for
+  // the entries that they share: a scalar loop's length would be one more branch to mispredict.
+  template <class Visit>
+  EIGEN_ALWAYS_INLINE void for_each_vector(Visit visit) const {
+    static constexpr T ramp[] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+    const Index last = size - lanes<T>;
+    Index j = 0;
+    for (; j < last; j += lanes<T>) visit(j, load(values + j));
+    visit(last, load(values + last) * load(ramp + 8 + last - j));
   }
 };
 

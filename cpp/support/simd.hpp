@@ -19,6 +19,10 @@ using Vec = typename Eigen::internal::packet_traits<T>::type;
 template <class T>
 inline constexpr Index lanes = Eigen::internal::packet_traits<T>::size;
 
+// The values in a cache line.
+template <class T>
+inline constexpr Index line_size = 64 / sizeof(T);
+
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 
@@ -82,6 +86,29 @@ EIGEN_ALWAYS_INLINE auto lane_sum(V value) {
   return Eigen::internal::predux(value);
 }
 
+// Lane k is the lane_sum of values[k], up to rounding.
+template <class T>
+EIGEN_ALWAYS_INLINE Vec<T> lane_sums(const Vec<T>* values) {
+#ifdef __AVX2__
+  Vec<T> low, high;
+  if constexpr (lanes<T> == 4) {
+    low = _mm256_hadd_pd(values[0], values[1]);
+    high = _mm256_hadd_pd(values[2], values[3]);
+    return _mm256_blend_pd(low, high, 0b1100) + _mm256_permute2f128_pd(low, high, 0x21);
+  } else {
+    low =
+        _mm256_hadd_ps(_mm256_hadd_ps(values[0], values[1]), _mm256_hadd_ps(values[2], values[3]));
+    high =
+        _mm256_hadd_ps(_mm256_hadd_ps(values[4], values[5]), _mm256_hadd_ps(values[6], values[7]));
+    return _mm256_blend_ps(low, high, 0b11110000) + _mm256_permute2f128_ps(low, high, 0x21);
+  }
+#else
+  Vec<T> sums{};
+  for (Index k = 0; k < lanes<T>; ++k) sums[k] = lane_sum(values[k]);
+  return sums;
+#endif
+}
+
 // Works on scalars and vectors alike. A NaN in `value` stays.
 template <class V>
 EIGEN_ALWAYS_INLINE V clip(V value, V lower, V upper) {
@@ -94,6 +121,21 @@ auto as_array(T* data, Index size) {
   return Eigen::Map<std::conditional_t<std::is_const_v<T>, const Plain, Plain>>(data, size);
 }
 
+// Eigen sums a bare array in an order that depends on its address, but not an expression.
+template <class Values>
+EIGEN_ALWAYS_INLINE double fixed_order_sum(const Values& values) {
+  return (1.0 * values.template cast<double>()).sum();
+}
+
+// Calls body(std::integral_constant<int, value>) for a value from 1 to Most.
+template <int Most, class Body>
+EIGEN_ALWAYS_INLINE auto with_constant(Index value, Body body) {
+  if constexpr (Most > 1) {
+    if (value < Most) return with_constant<Most - 1>(value, body);
+  }
+  return body(std::integral_constant<int, Most>{});
+}
+
 // Into the second-level cache, which can wait for far more lines at once than the first.
 // GCC deletes calls to a function that only prefetches, unless it also has some visible effect.
 EIGEN_ALWAYS_INLINE void prefetch(const void* address) {
@@ -104,8 +146,15 @@ EIGEN_ALWAYS_INLINE void prefetch(const void* address) {
 // Every line of `count` values.
 template <class T>
 EIGEN_ALWAYS_INLINE void prefetch(const T* first, Index count) {
-  for (Index j = 0; j < count; j += 64 / sizeof(T)) prefetch(first + j);
+  for (Index j = 0; j < count; j += line_size<T>) prefetch(first + j);
   prefetch(first + std::max<Index>(count - 1, 0));
+}
+
+// Reads values into the cache. Over a long run the hardware streams them faster than any prefetch.
+template <class T>
+void warm(const T* first, Index count) {
+  for (Index j = 0; j < count; j += line_size<T>) [[maybe_unused]]
+    const T value = static_cast<const volatile T*>(first)[j];
 }
 
 // Data no larger than this stays near enough to need no prefetching.

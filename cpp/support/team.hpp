@@ -32,24 +32,27 @@ class Team {
     });
   }
 
+  int size() const { return size_; }
+
   // Calls task(i) for each i < tasks, in no fixed order. Tasks must not throw.
   template <class Task>
   void share(Index tasks, const Task& task) {
     // A long pass starts where the last one ended, on the data that is still in cache.
     backwards_ = !backwards_ && tasks >= 8;
-    const auto call = [](const void* closure, Slice slice) {
-      for (Index i = slice.first; i < slice.last; ++i)
-        (*static_cast<const Task*>(closure))(slice.backwards ? slice.first + slice.last - 1 - i
-                                                             : i);
-    };
-    if (size_ == 1 || tasks == 1) return call(&task, {0, tasks, backwards_});
-    dispatch(call, &task, tasks);
+    hand_out(tasks, backwards_ ? Order::backwards : Order::forwards, false, task);
+  }
+
+  enum class Order { forwards, backwards };
+
+  // The same, but dealt out like cards, so that tasks end about in the given order.
+  template <class Task>
+  void deal(Index tasks, Order order, const Task& task) {
+    hand_out(tasks, order, true, task);
   }
 
  private:
   struct Slice {
-    Index first, last;
-    bool backwards;
+    Index first, count, stride;
   };
   using Call = void (*)(const void*, Slice);
   using Clock = std::chrono::steady_clock;
@@ -72,18 +75,38 @@ class Team {
     }
   };
 
-  void dispatch(Call call, const void* closure, Index tasks) {
+  template <class Task>
+  void hand_out(Index tasks, Order order, bool dealt, const Task& task) {
+    const auto call = [](const void* closure, Slice slice) {
+      for (Index k = 0; k < slice.count; ++k)
+        (*static_cast<const Task*>(closure))(slice.first + k * slice.stride);
+    };
+    if (size_ == 1 || tasks == 1) return call(&task, in_order({0, tasks, 1}, order));
+    dispatch(call, &task, tasks, order, dealt);
+  }
+
+  static Slice in_order(Slice slice, Order order) {
+    if (order == Order::forwards) return slice;
+    return {slice.first + (slice.count - 1) * slice.stride, slice.count, -slice.stride};
+  }
+
+  void dispatch(Call call, const void* closure, Index tasks, Order order, bool dealt) {
     const int size = static_cast<int>(std::min<Index>(size_, tasks));
+    // The leader's slice is the largest, since it starts first.
+    const auto slice_of = [&](int rank) {
+      if (dealt) return in_order({rank, ceil_div(tasks - rank, size), size}, order);
+      const Index first = ceil_div(tasks * rank, size);
+      return in_order({first, ceil_div(tasks * (rank + 1), size) - first, 1}, order);
+    };
     for (int rank = 1; rank < size; ++rank) {
       Mailbox& box = mail_[rank];
       box.call = call;
       box.closure = closure;
-      box.slice = {tasks * (rank - 1) / size, tasks * rank / size, backwards_};
+      box.slice = slice_of(rank);
       box.stage.store(offered, std::memory_order_release);
     }
     const auto started = Clock::now();
-    // The last slice is the largest, and the leader starts first.
-    call(closure, {tasks * (size - 1) / size, tasks, backwards_});
+    call(closure, slice_of(0));
     for (int rank = 1; rank < size; ++rank) {
       if (!mail_[rank].take()) await(mail_[rank], started);
     }

@@ -109,9 +109,12 @@ def _has_masked_values(value: Any) -> bool:
     return isinstance(value, np.ndarray) and bool(np.any(getattr(value, "mask", 0)))
 
 
-def contiguous(array: Array, dtype: DTypeLike) -> Array:
-    """Convert to the core's layout. A value too large for the type becomes infinite."""
-    flags = array.flags
+def contiguous(array: Array, dtype: DTypeLike | None = None) -> Array:
+    """Convert to the core's layout. A value too large for the type becomes infinite.
+
+    Whatever the core borrows passes through here, since unpickling can leave it unaligned.
+    """
+    flags, dtype = array.flags, array.dtype if dtype is None else dtype
     if array.dtype == dtype and flags.c_contiguous and flags.aligned:
         return array
     with np.errstate(over="ignore"):

@@ -91,13 +91,6 @@ class Geometry:
         rounding = 1e3 * np.finfo(problem.dtype).eps * np.abs(products).max()
         return bool(np.abs(products - products.T).max() <= rounding)
 
-    def project(self, x: Array) -> Array:
-        """Return the nearest feasible point, on which a penalty has had no time to act."""
-        if self._problem.prox is None:
-            return x
-        instant = float(np.finfo(x.dtype).tiny) ** 0.75
-        return np.asarray(self._problem._compiled_prox.apply(x, instant, None))
-
     def response(self, direction: Array) -> Array:
         """Return the Jacobian's product with a direction; if F is not affine, by a secant.
 
@@ -107,11 +100,11 @@ class Geometry:
         if isinstance(problem, AffineProblem):
             self.evaluations += 1
             direction = direction.astype(problem.dtype, copy=False)
-            return np.asarray(problem._core.linear(problem._operator, direction, self._threads))
+            return np.asarray(problem._operator.linear(direction, self._threads))
         length = 1e-3 * (1 + norm(self.origin)) / norm(direction)
         rounding = 1e3 * np.finfo(problem.dtype).eps * norm(self.value)
         for _ in range(4):
-            near = self.project((self.origin + length * direction).astype(problem.dtype))
+            near = problem._project((self.origin + length * direction).astype(problem.dtype))
             change = self._evaluate(near) - self.value
             if not norm(change) <= rounding:
                 return np.asarray(np.nan_to_num(change / length, posinf=0, neginf=0))

@@ -107,10 +107,15 @@ class Method(Value):
         """Return a resolved method's two steps for `count` values of k, in shape (count, 2)."""
         if self.step is None or self.schedule == "decreasing":
             raise ValueError("the method leaves its steps open: call resolve(problem, steps) first")
-        sizes = self.step, self.alpha * self.step
         if self.schedule == "constant":
-            return np.tile(sizes, (count, 1))
-        return schedules.step_sizes(self.schedule, sizes, first, count)
+            return np.tile(self._base_sizes, (count, 1))
+        return schedules.step_sizes(self.schedule, self._base_sizes, first, count)
+
+    @property
+    def _base_sizes(self) -> tuple[float, float]:
+        """A resolved method's two steps, before the schedule's factors."""
+        assert self.step is not None
+        return self.step, self.alpha * self.step
 
     @cached_property
     def _name(self) -> str:

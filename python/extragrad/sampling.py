@@ -290,7 +290,7 @@ class Replay(Sampler):
     def _compile(self, n: int) -> Any:
         if (largest := self.indices.max(initial=0)) >= n:
             raise ValueError(f"indices hold {largest}, but there are only {n} components")
-        return core.replay(n, self.indices, self.batch)
+        return core.replay(n, checks.contiguous(self.indices), self.batch)
 
 
 def _distribution(value: Any, *, positive: bool) -> Array:

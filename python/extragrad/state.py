@@ -16,7 +16,6 @@ LEDGER = (
     "stopped_at",
     "limit",
     "oracle_calls",
-    "prepared_at",
     "averaged",
     "age",
     "scale",
@@ -29,9 +28,9 @@ LEDGER = (
     "last_score",
     "iterate_leads",
 )
-STOPPED_AT, LIMIT, ORACLE_CALLS, PREPARED_AT, AVERAGED, AGE = range(6)
-STEP, RESTARTED_AT, RESTART_SCORE, LAST_SCORE, ITERATE_LEADS = range(10, 15)
-_FRESH_LEDGER = np.array([np.inf, 0, 0, -1] + [0] * (len(LEDGER) - 4))
+STOPPED_AT, LIMIT, ORACLE_CALLS, AVERAGED, AGE = range(5)
+STEP, RESTARTED_AT, RESTART_SCORE, LAST_SCORE, ITERATE_LEADS = range(9, 14)
+_FRESH_LEDGER = np.array([np.inf] + [0] * (len(LEDGER) - 1))
 
 
 @dataclass
@@ -106,7 +105,12 @@ class State:
 
 
 def current_ledger(ledger: Array, names: Sequence[str]) -> Array:
-    """Rearrange a ledger whose fields have these names. Fields that it lacks start afresh."""
+    """Rearrange a ledger whose fields have these names.
+
+    Fields that it lacks start afresh, and those that runs no longer keep are dropped.
+    """
     current = np.tile(_FRESH_LEDGER, (*ledger.shape[:-1], 1))
-    current[..., [LEDGER.index(name) for name in names]] = ledger
+    for place, name in enumerate(names):
+        if name in LEDGER:
+            current[..., LEDGER.index(name)] = ledger[..., place]
     return current

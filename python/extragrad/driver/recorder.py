@@ -46,7 +46,8 @@ class Recorder:
     def __init__(
         self, runs: tuple[int, int], start: int, end: int, every: int, solution: Array | None
     ) -> None:
-        self.start, self.every, self.solution = start, every, solution
+        self.start, self.every = start, every
+        self.solution = None if solution is None else checks.contiguous(solution)
         self.first_slot = start // every
         slots = max(end - 1, start) // every - self.first_slot + 2
         checks.fits_in_memory(

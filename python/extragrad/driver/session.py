@@ -95,7 +95,7 @@ class Session:
         self.record_cost = count * (costs.whole + problem.dim + 30)
         self._anchor_cost = self.record_cost / recipe.anchor_every if recipe.anchor_every else 0
         self._constant = all(m.schedule == "constant" for m in methods)
-        self._sizes = np.array([[(m.step, m.alpha * (m.step or 0)) for m in methods]])
+        self._sizes = np.array([[m._base_sizes for m in methods]])
 
         if isinstance(start, State):
             self.state = start

@@ -99,7 +99,7 @@ class LinearEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             threads=checks.threads(None),
         )
         result = drive(task, lambda: strategies(problem, task))
-        point = problem._assess(result.x)
+        point = task.best.evidence
         w, intercept, *adversary = problem._split(point)
         self._store(w.copy(), intercept if self.fit_intercept else 0.0)
         if adversary:

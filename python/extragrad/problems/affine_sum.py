@@ -53,11 +53,12 @@ class AffineSum(AffineProblem):
         else:
 
             def slabs(part: slice) -> Array:
-                return checks.finite(A[part], "A", dtype)
+                return checks.contiguous(A[part], dtype)
 
             offsets = _dense_offsets(b, "b", n, dim, dtype)
             split = find_split(slabs, n, dim, dtype)
             self._components = DenseComponents(slabs, offsets, self.ridge, split)
+            self._components.require_finite(A=A)
         self._build()
 
     def _compile(self) -> Any:
@@ -167,10 +168,7 @@ class QuadraticGame(TwoPlayers, AffineSum):
             _dense_offsets(c, "c", n, q, self.dtype),
         ]
         self._components = DenseComponents(slabs, np.hstack(offsets), 0.0, p)
-        if not self._components.operator.finite():
-            for name, block in blocks.items():
-                checks.finite(block, name, self.dtype)
-            raise ValueError("A, B and C hold values so large that their sums overflow")
+        self._components.require_finite(**blocks)
         self._build()
 
 

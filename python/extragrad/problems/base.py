@@ -69,10 +69,7 @@ class Problem(ABC):
     def residual(self, x: ArrayLike) -> float:
         """Return |F(x)|, or under a prox |x - prox(x - F(x))|. It is zero only at a solution."""
         x = self._point(x)
-        value = self(x)
-        if self.prox is not None:
-            value = x - self._compiled_prox.apply(x - value, 1.0, None)
-        return float(np.linalg.norm(value.astype(np.float64)))
+        return float(np.linalg.norm(self._natural_residual(x, self(x)).astype(np.float64)))
 
     @property
     def lipschitz_bounds(self) -> Array:
@@ -116,6 +113,23 @@ class Problem(ABC):
         zero = np.zeros(self.dim, self.dtype)
         return zero if self.prox is None else np.asarray(self._compiled_prox.apply(zero, 1.0, None))
 
+    def _natural_residual(self, x: Array, value: Array, step: float = 1.0) -> Array:
+        """Return (x - prox(x - step F(x))) / step, given `value` = F(x)."""
+        if self.prox is None:
+            return value
+        return np.asarray((x - self._compiled_prox.apply(x - step * value, step, None)) / step)
+
+    def _project(self, x: Array) -> Array:
+        """Return the nearest feasible point, on which a penalty has had no time to act."""
+        if self.prox is None:
+            return x
+        return np.asarray(self._compiled_prox.apply(x, float(np.finfo(x.dtype).tiny) ** 0.75, None))
+
+    def _is_feasible(self, x: Array) -> bool:
+        """Tell whether x meets the constraints, up to rounding."""
+        slack = np.sqrt(np.finfo(x.dtype).eps) * np.abs(x).max()
+        return bool(np.abs(self._project(x) - x).max() <= slack)
+
     def _build(self) -> None:
         self._memos: dict[Hashable, Any] = {}
         self._compiled_prox: Any = self.prox and compile_prox(self.prox, self.dim, self.dtype)
@@ -145,7 +159,7 @@ class Problem(ABC):
 
 
 def require_problem(problem: object) -> None:
-    """Refuse anything else as the `problem` of `run` or `solve`."""
+    """Refuse anything else as a `problem` argument."""
     if not isinstance(problem, Problem):
         raise TypeError(
             f"problem must be a problem such as AffineSum, not {type(problem).__name__}"

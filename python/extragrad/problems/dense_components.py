@@ -10,9 +10,9 @@ from extragrad import _native, checks, machine
 from extragrad.checks import Array
 from extragrad.problems.base import Costs
 
-# Gives a range of the matrices as a finite, contiguous stack, so that all are never copied at once.
+# Gives a range of the matrices as a contiguous stack, so that all are never copied at once.
 Slabs = Callable[[slice], Array]
-# The same for a game, which has no ridge: stacks of its blocks A, B and C, which are not checked.
+# The same for a game, which has no ridge: stacks of its blocks A, B and C.
 GameSlabs = Callable[[slice], list[Array]]
 
 _SLAB_ENTRIES = 2**17
@@ -52,10 +52,9 @@ class DenseComponents:
         self.operator = _native.typed(offsets.dtype).DenseAffine(self.n, self.dim, split)
         for part in slab_ranges(self.n, self.dim):
             if isinstance(slab := slabs(part), list):
-                self.operator.pack(part.start, *slab, offsets[part])
+                self.operator.pack(*slab, offsets[part])
             else:
-                self.operator.pack(part.start, slab, offsets[part], ridge)
-        self.operator.finish()
+                self.operator.pack(slab, offsets[part], ridge)
         product = 3 + self.operator.packed_size * offsets.itemsize / 70
         self.costs = Costs(product, product)
         self.value_scale = float(max(offsets.max(), -offsets.min()))
@@ -65,6 +64,17 @@ class DenseComponents:
         for i in range(self.n):
             matrices[i] = self.matrix(i)
         return DenseComponents, (matrices.__getitem__, np.array(self.offsets), 0.0, self.split)
+
+    def require_finite(self, **sources: Array) -> None:
+        """Refuse NaN and infinity, and name the array that the matrices have them from."""
+        if self.operator.finite():
+            return
+        for name, source in sources.items():
+            for part in slab_ranges(self.n, self.dim):
+                checks.finite(source[part], name, self.offsets.dtype)
+        raise ValueError(
+            f"the values of {', '.join(sources)} are so large that their sums overflow"
+        )
 
     def matrix(self, i: int) -> Array:
         """Return A_i; for i = -1, the mean."""

@@ -1,6 +1,6 @@
 """What a problem may offer `solve` beyond its operator."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from extragrad.checks import Array
 
@@ -13,12 +13,14 @@ class Gap(NamedTuple):
         scale: The size of the objective.
         x: The point that the gap certifies, which may improve on the one asked about.
         objective: The saddle function at that point, if it is at hand.
+        evidence: What the problem worked out on the way, for those who go on from the point.
     """
 
     gap: float
     scale: float
     x: Array
     objective: float | None = None
+    evidence: Any = None
 
 
 class HasGap(Protocol):

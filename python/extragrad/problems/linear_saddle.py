@@ -96,7 +96,7 @@ class LinearSaddle(Problem):
         # No objective is negative, whatever rounding does to the dual.
         gap = 0.0 if objective <= 0 else point.gap - (point.objective - objective)
         scale = max(objective, self._least_objective)
-        return Gap(gap, scale, point.x.astype(self.dtype, copy=False))
+        return Gap(gap, scale, point.x.astype(self.dtype, copy=False), evidence=point)
 
     def _compile(self) -> Any:
         self._memos["rows"] = compile_rows(self.X)

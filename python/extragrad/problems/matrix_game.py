@@ -52,10 +52,7 @@ class MatrixGame(TwoPlayers, Problem):
         It is infinite unless z holds a probability vector for each player.
         """
         z = self._point(z, "z")
-        slack = np.sqrt(np.finfo(self.dtype).eps)
-        if not np.allclose(self._compiled_prox.apply(z, 1.0, None), z, atol=slack):
-            return np.inf
-        return self._duality_gap(z, None).gap
+        return self._duality_gap(z, None).gap if self._is_feasible(z) else np.inf
 
     def _duality_gap(self, x: Array, value: Array | None) -> Gap:
         value = self(x) if value is None else value
@@ -72,7 +69,7 @@ class MatrixGame(TwoPlayers, Problem):
             raise ValueError("payoff holds values so large that their sum overflows")
         self._mean = total / (self.dims[0] * self.dims[1])
         if not sparse:
-            return self._core.dense_game(payoff, self._mean)
+            return self._core.dense_game(checks.contiguous(payoff), self._mean)
         by_column = compile_rows(payoff.T.tocsr())
         return self._core.sparse_game(compile_rows(payoff), by_column, self._mean)
 

@@ -20,7 +20,8 @@ def compile_rows(matrix: Any) -> Any:
     """
     core = _native.typed(matrix.dtype)
     if not checks.is_sparse(matrix):
-        return core.DenseRows(matrix)
+        return core.DenseRows(checks.contiguous(matrix))
+    matrix.data = checks.contiguous(matrix.data)
     rows = core.SparseRows(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
     index_type = np.int32 if matrix.nnz < 2**31 else np.int64
     matrix.indices = rows.columns.astype(index_type, copy=False)
@@ -96,7 +97,9 @@ class RankOneSum(AffineProblem):
 
     @property
     def _has_cheaper_mean(self) -> bool:
-        return bool(4 * self.dim**2 <= self.U.size * (8 if self._is_sparse else 4))
+        # A dense product is many times faster for each entry, most of all while it stays in cache.
+        advantage = 1 if not self._is_sparse else 16 if self.dim <= 256 else 2
+        return bool(self.dim**2 <= advantage * self.U.size)
 
     def _deterministic(self) -> AffineProblem:
         return averaged(self) if self._has_cheaper_mean else self
@@ -104,9 +107,10 @@ class RankOneSum(AffineProblem):
     def _column_sizes(self) -> Array:
         """Return a bound on the mean matrix's diagonal, which is exact if V is U."""
         left, right = self._memos["rows"]
-        squares = self._core.column_squares(left)
+        squares = self._core.transposed_row_product(left, None, True)
         if right is not left:
-            squares = np.sqrt(squares) * np.sqrt(self._core.column_squares(right))
+            others = self._core.transposed_row_product(right, None, True)
+            squares = np.sqrt(squares) * np.sqrt(others)
         return np.asarray(squares / self.n + self.ridge)
 
     def _matrix(self, i: int) -> Any:

@@ -309,7 +309,9 @@ def encode_groups(groups: Any, n: int) -> tuple[Array, Array]:
     if np.ma.is_masked(groups):
         raise ValueError("groups has masked values; fill or drop them")
     try:
-        labels, codes = np.unique(checks.flat(np.asarray(groups), "groups", n), return_inverse=True)
+        groups = checks.flat(np.asarray(groups), "groups", n)
+        # Many times faster than `return_inverse`, which sorts indices.
+        codes = (labels := np.unique(groups)).searchsorted(groups)
     except TypeError as error:
         raise TypeError("groups must hold labels of one kind, and no missing values") from error
     if np.any(labels != labels):

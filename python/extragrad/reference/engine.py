@@ -17,7 +17,6 @@ from extragrad.state import (
     LAST_SCORE,
     LIMIT,
     ORACLE_CALLS,
-    PREPARED_AT,
     RESTART_SCORE,
     RESTARTED_AT,
     STEP,
@@ -144,12 +143,11 @@ class ReferenceEngine:
 
     def _move_anchor(self, state: State, run: Run, k: int) -> None:
         ledger, every = state.ledger[run], self._recipe.anchor_every
-        if every and k % every == 0 and ledger[PREPARED_AT] != k:
+        if every and k % every == 0:
             x = self._vector(state.iterate, run)
             self._vector(state.anchor, run)[:] = x
             self._vector(state.anchor_value, run)[:] = self._mean(x)
             ledger[ORACLE_CALLS] += self._problem.n
-            ledger[PREPARED_AT] = k
 
     def _record(self, state: State, run: Run, solution: Array | None) -> tuple[float, float, float]:
         ledger, x = state.ledger[run], self._point(state, run)

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from extragrad import checks
-from extragrad.geometry import norm
 from extragrad.methods import Method
 from extragrad.problems import Problem
 from extragrad.problems.base import require_problem
@@ -83,8 +82,7 @@ def certificate(problem: Problem, x: ArrayLike) -> float:
     x = problem._point(x)
     task = Task(problem, threads=checks.threads(None))
     # A residual shows infeasibility by itself, but a gap does not.
-    slack = np.sqrt(np.finfo(x.dtype).eps) * norm(x)
-    if task.has_gap and norm(task.geometry.project(x) - x) > slack:
+    if task.has_gap and not problem._is_feasible(x):
         return np.inf
     return task.judge(x).error
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Verdict(NamedTuple):
         gap: The duality gap, where there is one.
         objective: The saddle function at x, where the gap comes with it.
         uncertainty: The standard error of `value`'s residual, if `value` is an estimate.
+        evidence: That of the `Gap`.
     """
 
     error: float
@@ -30,6 +31,7 @@ class Verdict(NamedTuple):
     gap: float | None = None
     objective: float | None = None
     uncertainty: float | None = None
+    evidence: Any = None
 
 
 def ratio(size: float, reference: float) -> float:
@@ -39,16 +41,10 @@ def ratio(size: float, reference: float) -> float:
     return size / reference if reference > 0 and size < np.inf else np.inf
 
 
-def gap_verdict(gap: Gap) -> Verdict:
-    """Return the verdict of a duality gap that a strategy has worked out itself."""
-    return Verdict(ratio(gap.gap, gap.scale), gap.x, None, gap.gap)
-
-
-def natural_residual(problem: Problem, x: Array, value: Array, step: float = 1.0) -> Array:
-    """Return (x - prox(x - step F(x))) / step, given `value` = F(x)."""
-    if problem.prox is None:
-        return value
-    return np.asarray((x - problem._compiled_prox.apply(x - step * value, step, None)) / step)
+def gap_verdict(gap: Gap, value: Array | None = None) -> Verdict:
+    """Return the verdict of a duality gap. `value` is F at its point, if that is known."""
+    error = ratio(max(gap.gap, 0), gap.scale)
+    return Verdict(error, gap.x, value, gap.gap, gap.objective, evidence=gap.evidence)
 
 
 class RelativeResidual:
@@ -92,15 +88,15 @@ class RelativeResidual:
         if not (0 < distance < np.inf and 0 < size < np.inf):
             return 0.0
         reach = 1e-3 * distance
-        residual = natural_residual(problem, x, value, reach / size)
+        residual = problem._natural_residual(x, value, reach / size)
         if not reach / size * norm(residual) > 8 * self._eps * norm(x) and problem.prox is not None:
             return 0.0
-        near = geometry.project(x - reach * (residual / norm(residual)))
+        near = problem._project(x - reach * (residual / norm(residual)))
         slope = ratio(norm(evaluate(near) - value), norm(near - x))
         step = distance / norm(residual)
         if step * slope > 1:
             step = 1 / min(slope, 1e300)
-        return 0.01 * step * norm(natural_residual(problem, x, value, step)) / distance
+        return 0.01 * step * norm(problem._natural_residual(x, value, step)) / distance
 
     @cached_property
     def _root(self) -> Array:
@@ -120,7 +116,7 @@ class RelativeResidual:
         if self._problem.prox is None:
             return bool((np.abs(value) <= self._cancellation).all())
         step = self._geometry.step
-        residual = natural_residual(self._problem, x, value, step)
+        residual = self._problem._natural_residual(x, value, step)
         rounding = 8 * self._eps * (np.abs(x) / step + np.abs(value)) + self._cancellation
         return bool((np.abs(residual) <= rounding).all())
 
@@ -142,7 +138,7 @@ class RelativeResidual:
         metric = geometry.metric
         if problem.prox is None:
             return [norm(value)] if metric is None else [norm(value), norm(self._root * value)]
-        sizes = [norm(natural_residual(problem, x, value, geometry.step))]
+        sizes = [norm(problem._natural_residual(x, value, geometry.step))]
         if metric is not None:
             step = geometry.metric_step
             moved = problem._compiled_prox.apply(

@@ -7,7 +7,7 @@ import numpy as np
 from extragrad.checks import Array
 from extragrad.geometry import Geometry, norm
 from extragrad.problems import Problem
-from extragrad.solving.certificates import Verdict, natural_residual, ratio
+from extragrad.solving.certificates import Verdict, ratio
 
 _GROUPS, _SEEDS_A_CALL, _STANDARD_ERRORS = 32, 1024, 3
 
@@ -61,7 +61,7 @@ class Samples:
     def _residual(self, x: Array, groups: Array, step: float) -> tuple[float, float]:
         """Return the residual's norm, and its standard error by the jackknife."""
         mean = groups.mean(axis=0)
-        residual = natural_residual(self._problem, x, mean, step)
+        residual = self._problem._natural_residual(x, mean, step)
         others = mean + (mean - groups) / (_GROUPS - 1)
-        changes = [natural_residual(self._problem, x, value, step) - residual for value in others]
+        changes = [self._problem._natural_residual(x, value, step) - residual for value in others]
         return norm(residual), norm(np.array(changes)) * ((_GROUPS - 1) / _GROUPS) ** 0.5

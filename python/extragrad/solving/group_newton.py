@@ -19,7 +19,7 @@ _MOST_STEPS, _MOST_HALVINGS = 50, 10
 
 def group_newton(problem: WorstGroupRisk, task: Task, x: Array) -> Iterator[Progress]:
     """Go to the saddle point of a quadratic model, or as far towards it as does no harm."""
-    point = problem._assess(x)
+    point = task.best.evidence
     # A full step may raise the worst group's loss a little, so older values are the yardstick.
     recent = [point.objective] * 2
     for _ in range(_MOST_STEPS):
@@ -49,14 +49,12 @@ def _newton_move(problem: WorstGroupRisk, point: RiskAssessment) -> Array:
     # Each group's gradient, in centred features, for which the intercept is on its own.
     slopes = problem._weights * point.losses.slopes / problem.n
     along_b = problem._pool(slopes) * problem.fit_intercept
-    along_w = np.stack(
-        [problem._transposed_times(slopes * (problem._groups == g)) for g in range(len(q))]
-    )
-    along_w += problem.alpha * w - np.outer(along_b, mean)
+    along_w = problem._core.group_sums(problem._memos["rows"], slopes, problem._groups, len(q))
+    along_w += problem.alpha * w - along_b[:, None] * mean
     moves_w = -np.linalg.solve(hessian(problem, stiffness, mean), along_w.T)
     moves_b = -along_b / stiffness.mean()
 
-    best = _best_weights(-along_w @ moves_w - np.outer(along_b, moves_b), point.group_losses, q)
+    best = _best_weights(-along_w @ moves_w - along_b[:, None] * moves_b, point.group_losses, q)
     move_w = moves_w @ best
     return np.concatenate([move_w, [moves_b @ best - mean @ move_w, 0], best - q])
 
@@ -66,21 +64,21 @@ def _best_weights(curvature: Array, losses: Array, start: Array) -> Array:
     # A slight pull towards the start makes the maximum unique, and vanishes at the solution.
     pull = 1e-9 * (curvature.trace() / len(start) + losses.max()) + 1e-300
     curvature, losses = curvature + pull * np.eye(len(start)), losses + pull * start
-    q, active = start.copy(), start > 0
+    q, active, sides = start.copy(), start > 0, np.ones((len(start), 2))
     for _ in range(4 * len(q)):
-        gains = losses - curvature @ q
-        sides = np.stack([gains[active], np.ones(active.sum())], axis=1)
-        toward, spread = np.linalg.solve(curvature[np.ix_(active, active)], sides).T
+        sides[:, 0] = losses - curvature @ q
+        toward, spread = np.linalg.solve(curvature[active][:, active], sides[active]).T
         level = toward.sum() / spread.sum()
-        move = np.zeros_like(q)
+        move = np.zeros(len(q))
         move[active] = toward - level * spread
-        room = np.divide(q, -move, out=np.full_like(q, np.inf), where=move < 0)
-        q = np.maximum(q + min(room.min(), 1) * move, 0)
-        if room.min() < 1:
-            q[room.argmin()], active[room.argmin()] = 0, False
+        if (crossing := (q + move < 0).nonzero()[0]).size:
+            room = q[crossing] / -move[crossing]
+            q = np.maximum(q + room.min() * move, 0)
+            q[crossing[room.argmin()]], active[crossing[room.argmin()]] = 0, False
             continue
-        temptation = np.where(active, 0, losses - curvature @ q - level)
-        if not temptation.max() > 0:
+        q += move
+        temptation = (losses - curvature @ q - level) * ~active
+        if not temptation[tempted := temptation.argmax()] > 0:
             break
-        active[temptation.argmax()] = True
+        active[tempted] = True
     return q

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from extragrad._native import core
 from extragrad.checks import Array
 from extragrad.geometry import norm
 from extragrad.solving.task import Progress, Task
@@ -20,18 +21,13 @@ _FIRST_CHECK = 50
 
 def conjugate_gradients(multiply: Linear, target: Array) -> Steps:
     """Iterate on a symmetric matrix, for as long as it shows positive curvature."""
-    solution, residual, direction = np.zeros_like(target), target.copy(), target.copy()
+    solution, residual, direction = np.array([0 * target, target, target], np.float64)
     square = residual @ residual
     while square > 0:
         image = multiply(direction)
-        if not (curvature := direction @ image) > 0:
-            return
-        solution += square / curvature * direction
-        residual -= square / curvature * image
-        yield residual, solution.view
-        square, before = residual @ residual, square
-        direction *= square / before
-        direction += residual
+        square = core.float64.conjugate_step(solution, residual, direction, image, square)
+        if square >= 0:
+            yield residual, solution.view
 
 
 def gmres(multiply: Linear, target: Array) -> Steps:
@@ -91,6 +87,8 @@ def krylov(task: Task, iteration: Iteration, metric: Array | None, x: Array) -> 
 
     def multiply(vector: Array) -> Array:
         task.spend(0, task.pass_cost + 3e4 + vectors * x.size)
+        if metric is None:
+            return geometry.response(vector).astype(np.float64, copy=False)
         return root * geometry.response(root * vector)
 
     value = task.evaluate(x)
@@ -107,10 +105,15 @@ def krylov(task: Task, iteration: Iteration, metric: Array | None, x: Array) -> 
 def _checkpoints(task: Task, cycle: Steps, unscale: Array) -> Iterator[tuple[int, Array]]:
     """Yield the corrections that merit an evaluation of F, each with the steps since the last."""
     steps = reported = 0
+    near = np.inf  # The certificate is worked out only where, at its last rate, it may be met.
     for steps, (residual, correction) in enumerate(cycle, 1):
-        expected = task.residual(task.geometry.origin, unscale * residual)
-        if expected <= 0.9 * task.tol or norm(residual) < np.finfo(task.problem.dtype).eps:
+        if (size := norm(residual)) < np.finfo(task.problem.dtype).eps:
             break
+        if size <= near:
+            expected = task.residual(task.geometry.origin, unscale * residual)
+            if expected <= 0.9 * task.tol:
+                break
+            near = max(10 * size * task.tol / expected, size / 100)
         if task.limit_reached or steps >= max(_FIRST_CHECK, 1.5 * reported):
             yield steps - reported, correction()
             reported = steps

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from extragrad.solving.linear_pilots import Pilot, Tuning
 from extragrad.solving.pairwise import pairwise_gradients
 from extragrad.solving.risk_pilot import RiskPilot
 from extragrad.solving.rotation import Frame
+from extragrad.solving.stepping import take_steps
 from extragrad.solving.task import Progress, Strategy, Task
 from extragrad.state import ORACLE_CALLS, STOPPED_AT
 
@@ -46,7 +46,7 @@ def _linear_strategies(problem: LinearSaddle, task: Task) -> list[Strategy]:
 
 
 def _retuned_rounds(problem: LinearSaddle, task: Task, x: Array) -> Iterator[Progress]:
-    start: Any = problem._assess(x)
+    start = task.best.evidence
     pilot = (
         RiskPilot(problem, start) if isinstance(problem, ReweightedRisk) else Pilot(problem, start)
     )
@@ -87,9 +87,7 @@ def _take_round(
     )
     epochs = max(_FEWEST_EPOCHS, _FEWEST_STEPS // epoch)
     affordable = task.passes_left / (1 + 2 * epoch / problem.n)
-    for _ in session.chunks(epoch * max(1, math.floor(min(epochs, affordable)))):
-        if task.seconds_left <= 0:
-            break
+    take_steps(task, session, epoch * max(1, math.floor(min(epochs, affordable))))
     return session
 
 

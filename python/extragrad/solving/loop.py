@@ -9,7 +9,7 @@ import numpy as np
 from extragrad.geometry import norm
 from extragrad.methods import Method, Named
 from extragrad.result import Deferred, History, Result, Status
-from extragrad.solving.certificates import Verdict, natural_residual
+from extragrad.solving.certificates import Verdict
 from extragrad.solving.portfolio import Portfolio
 from extragrad.solving.task import LimitReached, Strategy, Task
 
@@ -38,21 +38,21 @@ class _Search:
         self._task, self._steps = task, 0
         self._method: Method | str = "the start"
         self.records: list[tuple[float, ...]] = []
-        self._best = task.start()
-        self._x0 = self._best.x
+        task.best = task.start()
+        self._x0 = task.best.x
         self._record()
 
     def run(self, strategies: Callable[[], Sequence[Strategy]]) -> tuple[Status, str]:
         """Return the status, and the reason for it."""
         task = self._task
-        if self._best.error == np.inf and self._best.x is not task.geometry.origin:
+        if task.best.error == np.inf and task.best.x is not task.geometry.origin:
             # Nothing is small beside a default start that is itself a solution.
             self._keep(task.judge(task.geometry.origin), "the default start")
         if outcome := self._outcome():
             return outcome
-        mark, marked_at, diverged = self._best.error, 0.0, False
+        mark, marked_at, diverged = task.best.error, 0.0, False
         with suppress(LimitReached):
-            for progress, verdict in Portfolio(task, strategies(), self._best):
+            for progress, verdict in Portfolio(task, strategies()):
                 self._steps += progress.steps
                 self._keep(verdict, progress.method)
                 diverged |= progress.diverged
@@ -67,14 +67,14 @@ class _Search:
         return self._outcome() or ("limit", self._why_stalled())
 
     def _outcome(self) -> tuple[Status, str] | None:
-        if self._best.error <= self._task.tol:
+        if self._task.best.error <= self._task.tol:
             return "converged", "converged"
         limit = self._task.limit_reached
         return None if limit is None else ("limit", f"stopped at {limit}")
 
     @property
     def _at_rounding(self) -> bool:
-        return bool(self._best.error < 100 * np.finfo(self._task.problem.dtype).eps)
+        return bool(self._task.best.error < 100 * np.finfo(self._task.problem.dtype).eps)
 
     def _patience(self, earlier_work: float) -> float:
         passes = _PATIENT_PASSES * self._task.pass_cost
@@ -95,15 +95,15 @@ class _Search:
         )
 
     def _keep(self, verdict: Verdict, method: Method | str) -> None:
-        if verdict.error < self._best.error:
-            self._best, self._method = verdict, method
+        if verdict.error < self._task.best.error:
+            self._task.best, self._method = verdict, method
             self._record()
 
     def _record(self) -> None:
-        task, best = self._task, self._best
+        task, best = self._task, self._task.best
         residual = np.nan
         if best.value is not None:
-            residual = norm(natural_residual(task.problem, best.x, best.value))
+            residual = norm(task.problem._natural_residual(best.x, best.value))
         calls = round(task.passes * task.problem._mean_count)
         self.records.append(
             (self._steps, time.perf_counter() - task.began, calls, residual, best.error)
@@ -111,7 +111,7 @@ class _Search:
 
     def result(self, status: Status, reason: str) -> Result:
         """Report on the best point."""
-        task, best, problem = self._task, self._best, self._task.problem
+        task, best, problem = self._task, self._task.best, self._task.problem
         if self.records[-1][0] < self._steps:
             self._record()
         step, seconds, calls, residual, certificate = np.array(self.records).T

@@ -16,7 +16,8 @@ _FIRST_CHECK = 50
 
 def pairwise_gradients(problem: AUCRisk, task: Task, x: Array) -> Iterator[Progress]:
     """Correct w by cycles of preconditioned iterations, each from a true gradient."""
-    d, means = problem.features, np.stack([problem._transposed_times(c) for c in problem._classes])
+    d, rows = problem.features, problem._memos["rows"]
+    means = problem._core.group_sums(rows, problem._weights / problem.n, problem.y < 0, 2)
     into, out_of, unscale = _preconditioner(problem, task, means)
 
     def complete(w: Array, target: float) -> Array:

@@ -38,22 +38,22 @@ class Portfolio:
 
     Strategies come in order of preference. One is not even begun while an earlier one has the end
     in sight.
-
-    Attributes:
-        best: The best verdict so far.
     """
 
-    def __init__(self, task: Task, strategies: Sequence[Strategy], start: Verdict) -> None:
-        self._task, self.best = task, start
+    def __init__(self, task: Task, strategies: Sequence[Strategy]) -> None:
+        self._task = task
         self._entrants = [_Entrant(strategy) for strategy in strategies]
 
     def __iter__(self) -> Iterator[tuple[Progress, Verdict]]:
-        """Yield each point with its verdict, until all strategies have given up."""
+        """Yield each point with its verdict, until all strategies have given up.
+
+        The caller updates the task's best verdict before it asks for the next point.
+        """
         while entrant := self._next():
             yield from self._turn(entrant)
 
     def _is_behind(self, entrant: _Entrant) -> bool:
-        return _LEAD * self.best.error < entrant.error
+        return _LEAD * self._task.best.error < entrant.error
 
     def _next(self) -> _Entrant | None:
         task = self._task
@@ -61,9 +61,9 @@ class Portfolio:
         if not able:
             return None
         able = [each for each in able if each.fee <= task.work] or able
-        leader = min(able, key=lambda each: each.work_needed(self.best.error, task.tol))
+        leader = min(able, key=lambda each: each.work_needed(task.best.error, task.tol))
         neglected = min(able, key=lambda each: each.work)
-        needed = leader.work_needed(self.best.error, task.tol)
+        needed = leader.work_needed(task.best.error, task.tol)
         if needed == math.inf or (
             needed > _NEAR * task.work and neglected.work < _LEAST_SHARE * task.work
         ):
@@ -73,7 +73,7 @@ class Portfolio:
     def _turn(self, entrant: _Entrant) -> Iterator[tuple[Progress, Verdict]]:
         task = self._task
         if entrant.points is None or self._is_behind(entrant):
-            entrant.points, entrant.error = entrant.strategy(self.best.x), self.best.error
+            entrant.points, entrant.error = entrant.strategy(task.best.x), task.best.error
         began, error_before = task.work, entrant.error
         length = max(_SHORTEST_TURN * task.pass_cost, 8 * _COST_OF_A_POINT, began / 4, entrant.fee)
         entrant.gave_up = True
@@ -82,8 +82,6 @@ class Portfolio:
             task.spend(0, _COST_OF_A_POINT)
             verdict = progress.verdict or task.judge(progress.x, progress.value)
             entrant.error = min(entrant.error, verdict.error)
-            if verdict.error < self.best.error:
-                self.best = verdict
             yield progress, verdict
             if task.work - began >= length:
                 entrant.gave_up = False
@@ -93,4 +91,4 @@ class Portfolio:
         fell = 0 < entrant.error < error_before and not entrant.gave_up
         entrant.rate = math.log(min(error_before / entrant.error, 1e300)) / work if fell else 0.0
         if entrant.gave_up:
-            entrant.error = self.best.error
+            entrant.error = task.best.error

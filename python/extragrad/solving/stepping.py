@@ -24,17 +24,22 @@ def steps_a_pass(task: Task, method: Method) -> float:
     return task.problem._mean_count / max(batch, 1)
 
 
-def advance(task: Task, session: Session, steps: int) -> Progress:
-    """Take the steps, or those that the time limit allows, and report the session's point."""
-    before, calls = session.step, float(session.state.ledger[0, 0, ORACLE_CALLS])
-    for _ in session.chunks(before + steps):
+def take_steps(task: Task, session: Session, steps: int) -> None:
+    """Take the steps, or those that the time limit allows."""
+    for _ in session.chunks(session.step + steps):
         if task.seconds_left <= 0:
             break
+
+
+def advance(task: Task, session: Session, steps: int) -> Progress:
+    """Take steps, and report the session's point."""
+    before, calls = session.step, float(session.state.ledger[0, 0, ORACLE_CALLS])
+    take_steps(task, session, steps)
     ledger, steps = session.state.ledger[0, 0], session.step - before
     passes = (ledger[ORACLE_CALLS] - calls) / task.problem._mean_count
     sampled = 0 if isinstance(session.methods[0].sampler, Full) else steps * session.step_cost
     return Progress(
-        task.geometry.project(session.points()[0, 0]),
+        task.problem._project(session.points()[0, 0]),
         session.methods[0],
         steps,
         passes,

@@ -13,7 +13,7 @@ from extragrad.geometry import Geometry
 from extragrad.methods import Method
 from extragrad.problems import AffineProblem, Problem
 from extragrad.problems.hooks import HasGap
-from extragrad.solving.certificates import RelativeResidual, Verdict, ratio
+from extragrad.solving.certificates import RelativeResidual, Verdict, gap_verdict
 from extragrad.solving.estimates import Samples
 
 # With no limit given, `solve` ends after this many passes or nanoseconds of estimated work,
@@ -46,7 +46,7 @@ class Progress(NamedTuple):
     diverged: bool = False
 
 
-# Turns a start into ever better points. It may go on for ever, and returns to give up.
+# Turns the task's best point into ever better ones. It may go on for ever, and returns to give up.
 Strategy = Callable[[Array], Iterator[Progress]]
 
 
@@ -74,7 +74,10 @@ class Task:
     Attributes:
         pass_cost: The estimated nanoseconds of one evaluation of F, with the step around it.
         bounded: Whether the caller set a limit.
+        best: The best verdict so far, which `drive` keeps up to date.
     """
+
+    best: Verdict
 
     def __init__(
         self,
@@ -142,12 +145,12 @@ class Task:
 
     def start(self) -> Verdict:
         """Judge the warm start, or else the default start."""
-        geometry = self.geometry
-        if not self.has_gap and not np.isfinite(geometry.value).all():
-            if self._x0 is None or not np.isfinite(self.evaluate(geometry.project(self._x0))).all():
+        x = self.geometry.origin if self._x0 is None else self.problem._project(self._x0)
+        if not self.has_gap and not np.isfinite(self.geometry.value).all():
+            if not np.isfinite(self.evaluate(x)).all():
                 raise ValueError("F is not finite at the start; give an x0 at which it is")
-            self.geometry = Geometry(self.problem, geometry.project(self._x0), self.threads)
-        return self.judge(geometry.origin if self._x0 is None else geometry.project(self._x0))
+            self.geometry = Geometry(self.problem, x.copy(), self.threads)
+        return self.judge(x)
 
     def evaluate(self, x: Array) -> Array:
         """Return F(x), and count the work."""
@@ -161,10 +164,8 @@ class Task:
         if self.has_gap:
             if value is None:
                 self.spend(1)
-            gap, scale, point, objective = cast(HasGap, self.problem)._duality_gap(x, value)
-            return Verdict(
-                ratio(max(gap, 0), scale), point, value if point is x else None, gap, objective
-            )
+            gap = cast(HasGap, self.problem)._duality_gap(x, value)
+            return gap_verdict(gap, value if gap.x is x else None)
         if not self.problem._finite:
             calls = self.passes * self.problem._mean_count
             return self.samples.judge(x, max(int(calls / 8), _FEWEST_SAMPLES))

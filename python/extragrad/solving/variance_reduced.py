@@ -79,7 +79,7 @@ def _bold_step(task: Task, method: Method) -> float:
             lambda z: (
                 root
                 * (
-                    value(geometry.project((origin + reach * root * z).astype(problem.dtype)))
+                    value(problem._project((origin + reach * root * z).astype(problem.dtype)))
                     - here
                 )
                 / reach

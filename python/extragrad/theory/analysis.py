@@ -14,6 +14,7 @@ from extragrad.checks import Array
 from extragrad.draw_laws import Law, Listed, law_of
 from extragrad.methods import EG, ISEG, SSEG, AdaptiveEG, Method
 from extragrad.problems import AffineProblem, Problem
+from extragrad.problems.base import require_problem
 from extragrad.sampling import Full
 from extragrad.theory import problem_constants
 from extragrad.theory.guarantee import Condition, Guarantee, NoGuaranteeError, require
@@ -217,7 +218,7 @@ def _draw_noise(problem: Problem, known: Constants, law: Law) -> float:
 
 def require_covered(problem: Problem, method: Method) -> None:
     """Raise `NoGuaranteeError` unless the theory speaks of this kind of method and problem."""
-    checks.instance(problem, "problem", Problem)
+    require_problem(problem)
     checks.instance(method, "method", Method)
     require(
         Condition(

@@ -14,6 +14,7 @@ from extragrad.checks import Array
 from extragrad.default_steps import penalised
 from extragrad.draw_laws import WithReplacement, component_count
 from extragrad.problems import AffineProblem, Problem
+from extragrad.problems.base import require_problem
 from extragrad.theory.noise import component_values, variance_constants
 from extragrad.theory.tables import table
 
@@ -72,7 +73,7 @@ def constants(problem: Problem, **known: ArrayLike | None) -> Constants:
         **known: Any attributes of `Constants`. A single number for `L_i` or `mu_i` holds for every
             component. Bounds on the safe side will do.
     """
-    checks.instance(problem, "problem", Problem)
+    require_problem(problem)
     given = {
         name: _checked(problem, name, value) for name, value in known.items() if value is not None
     }

@@ -15,6 +15,7 @@ from extragrad.checks import Array
 from extragrad.driver.run import run
 from extragrad.methods import Method
 from extragrad.problems import Problem
+from extragrad.problems.base import require_problem
 from extragrad.theory.analysis import analyze
 from extragrad.theory.guarantee import Guarantee, require
 from extragrad.theory.tables import table
@@ -96,7 +97,7 @@ def check_assumption(
     Raises:
         NoGuaranteeError: If the guarantee has no constants.
     """
-    checks.instance(problem, "problem", Problem)
+    require_problem(problem)
     samples = checks.count(samples, "samples", 2)
     rows = np.atleast_2d(checks.real(points, "points"))
     starts = [problem._point(x, "points").astype(np.float64) for x in rows]
