@@ -82,14 +82,15 @@ class Scaled final : public Stepper<typename Model::Scalar> {
     return run.anchor ? run.anchor_value : model_.offset();
   }
 
-  EIGEN_ALWAYS_INLINE Factors factors(const Draw& first, const Draw& update, StepSize size) const {
+  EIGEN_ALWAYS_INLINE Factors factors(const Recipe& recipe, const Draw& first, const Draw& update,
+                                      StepSize size) const {
     const double push = size.update * update.total_weight();
-    Factors f{1, 0, 1 - recipe_.mix, push * model_.ridge(),
-              recipe_.anchored() ? -size.update : -push};
-    if (recipe_.samples_lookahead()) {
+    Factors f{1, 0, 1 - recipe.mix, push * model_.ridge(),
+              recipe.anchored() ? -size.update : -push};
+    if (recipe.samples_lookahead()) {
       f.half_shift = -size.extrapolation * first.total_weight();
       f.half_decay = 1 + f.half_shift * model_.ridge();
-    } else if (recipe_.lookahead == Lookahead::anchor) {
+    } else if (recipe.lookahead == Lookahead::anchor) {
       f.half_shift = -size.extrapolation;
       f.half_decay = f.keep;
     }
@@ -102,8 +103,8 @@ class Scaled final : public Stepper<typename Model::Scalar> {
   void advance(const Segment<T>& segment, Index b, Index c) {
     const Run<T> run = segment.bundle(b)[c];
     for (Index k = 0; k < segment.steps && run.ledger->running(); ++k) {
-      const bool lean = !Shifted && !run.sum && segment.draws[b].singles;
-      const Halt halt = lean ? glide<!Shifted>(segment, b, c, k) : glide<false>(segment, b, c, k);
+      const Halt halt =
+          (this->*fastest_glide(!run.sum && segment.draws[b].singles))(segment, b, c, k);
       if (halt == Halt::steep || halt == Halt::worn) settle(run);
       if (halt == Halt::steep) eager_.advance(segment.single(b, c, k));
       if (halt != Halt::diverged) continue;
@@ -113,24 +114,38 @@ class Scaled final : public Stepper<typename Model::Scalar> {
     }
   }
 
+  using Glide = Halt (Scaled::*)(Segment<T>, Index, Index, Index&);
+  Glide fastest_glide(bool lean) const {
+    if constexpr (!Shifted) {
+      if (lean && recipe_.lookahead == Lookahead::none)
+        return &Scaled::glide<true, Lookahead::none>;
+      if (lean && recipe_.lookahead == Lookahead::same)
+        return &Scaled::glide<true, Lookahead::same>;
+      if (lean) return &Scaled::glide<true, Lookahead::fresh>;
+    }
+    return &Scaled::glide<false>;
+  }
+
   // Takes lazy steps from `at` on, and leaves it at the step that halted. `Lean` promises single
-  // draws and no sum. The segment and the ledger are copies, which stores through T* cannot alias.
-  template <bool Lean>
+  // draws, and a recipe that is no more than the lookahead `Known`. The segment and the ledger are
+  // copies, which stores through T* cannot alias.
+  template <bool Lean, Lookahead Known = Lookahead::none>
   [[gnu::noinline, gnu::flatten]] Halt glide(const Segment<T> segment, Index b, Index c,
                                              Index& at) {
     const Run<T> run = segment.bundle(b)[c];
     const Draws& draws = segment.draws[b];
     const Lookout<Model> lookout(model_, draws, run.iterate, direction(run));
+    const Recipe recipe = Lean ? Recipe{Known} : recipe_;
     Ledger form = *run.ledger;
     Halt halt = Halt::finished;
     Index k = at;
     for (; k < segment.steps; ++k) {
-      const Index from = segment.first_draw + k * segment.draws_per_step;
-      const Index to = from + segment.draws_per_step - 1;
+      const Index from = segment.first_draw + k * recipe.draws_per_step();
+      const Index to = from + recipe.draws_per_step() - 1;
       const Draw first = Lean ? draws.single(from) : draws[from];
       const Draw update = Lean ? draws.single(to) : draws[to];
       const StepSize size = segment.sizes_at(k)[c];
-      const Factors f = factors(first, update, size);
+      const Factors f = factors(recipe, first, update, size);
       if (!(f.half_decay >= least_decay && f.decay() >= least_decay)) [[unlikely]] {
         halt = Halt::steep;
         break;
@@ -138,7 +153,7 @@ class Scaled final : public Stepper<typename Model::Scalar> {
       if (form.age == 0) [[unlikely]]
         unsettle(run, form);
       ++form.age;
-      const bool kept = step<Lean>(run, form, first, update, size, f, lookout);
+      const bool kept = step<Lean>(recipe, run, form, first, update, size, f, lookout);
       if (!kept || form.scale < least_scale_ || form.age >= oldest_) [[unlikely]] {
         halt = kept ? Halt::worn : Halt::diverged;
         break;
@@ -157,16 +172,16 @@ class Scaled final : public Stepper<typename Model::Scalar> {
 
   // Returns false, with the iterate as it was, if the step would move it past its limit.
   template <bool Lean>
-  EIGEN_ALWAYS_INLINE bool step(const Run<T>& run, Ledger& form, const Draw& first,
-                                const Draw& update, StepSize size, const Factors& f,
-                                const Lookout<Model>& lookout) {
+  EIGEN_ALWAYS_INLINE bool step(const Recipe& recipe, const Run<T>& run, Ledger& form,
+                                const Draw& first, const Draw& update, StepSize size,
+                                const Factors& f, const Lookout<Model>& lookout) {
     T* const u = run.iterate;
     const auto point = [&](double scale, double shift) {
       return Point<T, Shifted>{u, T(scale), direction(run), T(shift)};
     };
     const double half_scale = f.half_decay * form.scale, scale = f.decay() * form.scale;
     const double half_shift = f.half_decay * form.shift + f.half_shift;
-    const bool same = recipe_.lookahead == Lookahead::same, two = recipe_.samples_lookahead();
+    const bool same = recipe.lookahead == Lookahead::same, two = recipe.samples_lookahead();
     // What the readings add to u: the first at the half step and in the end, and then the second.
     const double inverse = 1 / scale, second_factor = -size.update * inverse;
     const double first_factor = f.pull * size.extrapolation * inverse;

@@ -73,58 +73,69 @@ class Unrolled final : public Eager<T, SmallKernel<T, ceil_div(Dim, lanes<T>), D
         part.bundles = segment.bundles - b >= side_by_side ? side_by_side : 1;
         part.draws = segment.draws + b;
         part.sizes = segment.sizes + c;
-        if (!(part.bundles > 1 ? rush<side_by_side>(part) : rush<1>(part))) Careful::advance(part);
+        if (!(part.draws->unweighted ? rush<false>(part) : rush<true>(part)))
+          Careful::advance(part);
       }
     }
   }
 
  private:
+  struct Point {
+    Vec<T> part[height];
+    T operator[](Index j) const { return part[j / lanes<T>][j % lanes<T>]; }
+  };
+
+  template <bool Weighted>
+  bool rush(const Segment<T>& segment) const {
+    return segment.bundles > 1 ? rush<Weighted, side_by_side>(segment) : rush<Weighted, 1>(segment);
+  }
+
   // Returns false, with the runs as they were, unless they all stayed well within their limits.
-  template <int Runs>
+  template <bool Weighted, int Runs>
   [[gnu::flatten]] bool rush(const Segment<T>& segment) const {
     constexpr Index length = Kernel::fixed_size;
     const T* const components = kernel_.op.component(0);
     const Index pitch = components - kernel_.op.component(whole_sum);
-    T x[Runs][length];
+    Point x[Runs];
     double limit = std::numeric_limits<double>::infinity();
     for (int r = 0; r < Runs; ++r) {
       const Run<T> run = segment.bundle(r);
       if (!run.ledger->running()) return false;
       limit = std::min(limit, run.ledger->limit);
-      std::copy_n(run.iterate, length, x[r]);
+      for (int h = 0; h < height; ++h) x[r].part[h] = load(run.iterate + h * lanes<T>);
     }
-    const auto descend = [&](int r, Index draw, const T* at, double step, T* out) {
+    const auto descend = [&](int r, Index draw, const Point& at, double step) {
       const Draw one = segment.draws[r].single(draw);
-      const Term<T> term{components + *one.index * pitch, T(*one.weight), true, false};
-      T value[length];
-      panel_block<height, 1>(term, length, Dim, {at, value});
-      for (Index j = 0; j < length; j += lanes<T>)
-        store(out + j, mul_add(splat(-T(step)), load(value + j), load(x[r] + j)));
+      const T* const packed = components + *one.index * pitch;
+      PanelSums<T, height, 1> sums(packed);
+#pragma GCC unroll 8
+      for (int j = 0; j < Dim; ++j) sums.add(packed, length, j, j + 1, std::array{at});
+      Point moved;
+      for (int h = 0; h < height; ++h)
+        moved.part[h] = sums.descend(h, x[r].part[h], T(step), Weighted ? T(*one.weight) : 1);
+      return moved;
     };
     Vec<T> squares[Runs] = {};  // of all iterates along the way
     for (Index k = 0, draw = segment.first_draw; k < segment.steps; ++k) {
       const StepSize size = *segment.sizes_at(k);
-      T half[Runs][length];
+      Point half[Runs];
 #pragma GCC unroll 4
-      for (int r = 0; r < Runs; ++r) {
-        if (extrapolates_) {
-          descend(r, draw, x[r], size.extrapolation, half[r]);
-        } else {
-          for (Index j = 0; j < length; j += lanes<T>) store(half[r] + j, load(x[r] + j));
-        }
-      }
+      for (int r = 0; r < Runs; ++r)
+        half[r] = extrapolates_ ? descend(r, draw, x[r], size.extrapolation) : x[r];
       draw += segment.draws_per_step;
 #pragma GCC unroll 4
       for (int r = 0; r < Runs; ++r) {
-        descend(r, draw - 1, half[r], size.update, x[r]);
-        for (Index j = 0; j < length; j += lanes<T>)
-          squares[r] = mul_add(load(x[r] + j), load(x[r] + j), squares[r]);
+        x[r] = descend(r, draw - 1, half[r], size.update);
+        for (const Vec<T> part : x[r].part) squares[r] = mul_add(part, part, squares[r]);
       }
     }
     for (int r = 0; r < Runs; ++r) {
       if (!(lane_sum(squares[r]) < limit * limit / 2)) return false;
     }
-    for (int r = 0; r < Runs; ++r) std::copy_n(x[r], length, segment.bundle(r).iterate);
+    for (int r = 0; r < Runs; ++r) {
+      for (int h = 0; h < height; ++h)
+        store(segment.bundle(r).iterate + h * lanes<T>, x[r].part[h]);
+    }
     return true;
   }
 

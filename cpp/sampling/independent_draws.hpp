@@ -39,6 +39,7 @@ class Importance final : public FixedBatchSampler {
     // Two loops, so that the cache misses of each overlap.
     for (Index j = 0; j < count; ++j) out.index[j] = table_(stream.at(first + j));
     for (Index j = 0; j < count; ++j) out.weight[j] = weights_[out.index[j]];
+    out.unweighted = false;
   }
 
   AliasTable table_;

@@ -32,7 +32,8 @@ struct Draws {
   std::vector<Index> index, start;
   std::vector<double> weight;
   std::vector<Index> scratch;
-  bool singles = false;  // the sampler only ever draws one entry
+  bool singles = false;     // the sampler only ever draws one entry
+  bool unweighted = false;  // and its weight is 1
 
   Draw operator[](Index k) const {
     return {index.data() + start[k], weight.data() + start[k], start[k + 1] - start[k]};
@@ -73,7 +74,7 @@ class FixedBatchSampler : public Sampler {
     if (static_cast<Index>(out.start.size()) <= count) {
       out.index.resize(count * batch_);
       out.weight.assign(count * batch_, 1.0 / static_cast<double>(batch_));
-      out.singles = batch_ == 1;
+      out.singles = out.unweighted = batch_ == 1;
       out.start.resize(count + 1);
       for (Index k = 0; k <= count; ++k) out.start[k] = k * batch_;
     }

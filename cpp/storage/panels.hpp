@@ -24,11 +24,11 @@ template <class T, int Height, int Width>
 struct PanelSums {
   Vec<T> sum[Width][Height];
 
-  // `values` may be null, for zeros.
-  EIGEN_ALWAYS_INLINE void start(const T* values) {
+  // All inputs' sums start from `values`, or unless `given` from zero.
+  EIGEN_ALWAYS_INLINE explicit PanelSums(const T* values, bool given = true) {
 #pragma GCC unroll 8
     for (int h = 0; h < Height; ++h) {
-      const Vec<T> value = values ? load(values + h * lanes<T>) : splat(T(0));
+      const Vec<T> value = given ? load(values + h * lanes<T>) : splat(T(0));
 #pragma GCC unroll 8
       for (int c = 0; c < Width; ++c) sum[c][h] = value;
     }
@@ -36,9 +36,9 @@ struct PanelSums {
 
   // Adds the columns from `first` up to `last` to the leading sums, one for each input.
   // With `Fetch` it prefetches the same columns of the panel `ahead`.
-  template <bool Fetch = false, std::size_t Inputs>
+  template <bool Fetch = false, class Input, std::size_t Inputs>
   EIGEN_ALWAYS_INLINE void add(const T* panel, Index pitch, Index first, Index last,
-                               std::array<const T*, Inputs> in, const T* ahead = nullptr) {
+                               std::array<Input, Inputs> in, const T* ahead = nullptr) {
     for (Index j = first, at = (first + 1) * pitch; j < last; ++j, at += pitch) {
       for (Index k = 0; Fetch && k < Height * lanes<T>; k += line_size<T>) prefetch(ahead + at + k);
       // The shorter side stays in registers.
@@ -51,6 +51,11 @@ struct PanelSums {
             mul_add(Inputs > 1 ? load_once(entries) : load(entries), splat(in[c][j]), sum[c][h]);
       }
     }
+  }
+
+  // x - step weight sum, for one vector of the first input's sums.
+  EIGEN_ALWAYS_INLINE Vec<T> descend(int h, Vec<T> x, T step, T weight) const {
+    return mul_add(splat(-step), splat(weight) * sum[0][h], x);
   }
 
   EIGEN_ALWAYS_INLINE void write(int c, T weight, bool accumulate, T* out) const {
@@ -69,10 +74,9 @@ struct PanelSums {
 template <int Height, int Width, bool Fetch = false, class T>
 EIGEN_ALWAYS_INLINE void panel_block(const Term<T>& term, Index pitch, Index dim, Columns<T> io,
                                      const T* ahead = nullptr) {
-  PanelSums<T, Height, Width> sums;
+  PanelSums<T, Height, Width> sums(term.packed, term.with_offset);
   std::array<const T*, Width> in;
   for (int c = 0; c < Width; ++c) in[c] = io.in + c * io.stride;
-  sums.start(term.with_offset ? term.packed : nullptr);
   if (Fetch) prefetch(ahead, pitch);
   sums.template add<Fetch>(term.packed, pitch, 0, dim, in, ahead);
 #pragma GCC unroll 8
@@ -156,8 +160,7 @@ class Panels {
     const Index top = panel * panel_rows, pitch = pitch_at(top), start = top * (dim_ + 1);
     with_constant<tallest>(pitch / lanes<T>, [&](auto height) {
       const T* const entries = task.packed + start;
-      PanelSums<T, height(), 2> sums;
-      sums.start(entries);
+      PanelSums<T, height(), 2> sums(entries);
       const auto add = [&]<bool Fetch>(const T* next) {
         const T* const half = task.half;
         sums.template add<Fetch>(entries, pitch, 0, known, std::array{task.x, half}, next);
@@ -167,8 +170,7 @@ class Panels {
       ahead ? add.template operator()<true>(ahead + start) : add.template operator()<false>({});
       for (int h = 0; h < height(); ++h) {
         const Index j = top + h * lanes<T>;
-        const Vec<T> slope = splat(task.weight) * sums.sum[0][h];
-        store(task.half + j, mul_add(splat(-task.step), slope, load(task.x + j)));
+        store(task.half + j, sums.descend(h, load(task.x + j), task.step, task.weight));
       }
     });
   }
@@ -177,8 +179,7 @@ class Panels {
   void complete(Index panel, Index known, const Extrapolation<T> task) const {
     const Index top = panel * panel_rows, pitch = pitch_at(top);
     with_constant<tallest>(pitch / lanes<T>, [&](auto height) {
-      PanelSums<T, height(), 1> sums;
-      sums.start(task.value + top);
+      PanelSums<T, height(), 1> sums(task.value + top);
       sums.add(task.packed + top * (dim_ + 1), pitch, known, dim_,
                std::array<const T*, 1>{task.half});
       sums.write(0, task.weight, false, task.value + top);
