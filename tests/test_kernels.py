@@ -51,6 +51,22 @@ def test_a_packed_game_is_its_jacobian(n, sizes, dtype):
         np.testing.assert_allclose(problem(x), np.mean(values, axis=0), 1e-5, 1e-3)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize("method", [eg.SSEG(0.05), eg.VREG(0.01, epoch=9)])
+def test_records_and_anchors_of_tall_rows_come_from_the_mean_matrix(form, paired, method):
+    rng = np.random.default_rng(0)
+    left, right = rng.standard_normal((2, 300, 6)) * (rng.random((2, 300, 6)) < 0.5)
+    y = rng.standard_normal(300)
+    problem = eg.RankOneSum(form(left), y, form(right) if paired else None, ridge=0.1)
+    native, reference = assert_matches_reference(problem, method, record_every=4)
+    assert "averaged" in problem._memos
+    np.testing.assert_allclose(native.history.residual, reference.history.residual, 1e-10)
+    first = eg.run(problem, method, 20, x0=native.x0, record_every=4)
+    resumed = eg.run(problem, method, 20, resume=first)
+    np.testing.assert_array_equal(resumed.history.residual, native.history.residual)
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("place", [(0, 2, 50), (2, 2, 50), (2, 50, 2), (1, 7, 7)])
 def test_symmetric_matrices_are_checked_on_both_sides_of_the_diagonal(place, bad):

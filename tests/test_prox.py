@@ -74,7 +74,25 @@ def test_bad_proxes_are_refused(build, cause):
 
 def test_a_scaling_may_not_distort_a_projection():
     with pytest.raises(ValueError, match="scaling must be equal"):
-        eg.run(make("dense", prox=eg.Ball(1)).problem, eg.EG(scaling=[1, 2, 3, 4, 5]), 1)
+        eg.run(make("dense", prox=eg.Simplex()).problem, eg.EG(scaling=[1, 2, 3, 4, 5]), 1)
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    decades=st.sampled_from([0, 1, 12]),
+    radius=st.sampled_from([0, 1e-9, 0.5, 100]),
+    backend=st.sampled_from(["native", "reference"]),
+)
+def test_a_scaled_step_onto_a_ball_is_optimal(seed, decades, radius, backend):
+    rng = np.random.default_rng(seed)
+    scaling, target = 10 ** rng.uniform(-decades, 0, 9), rng.standard_normal(9)
+    problem = eg.AffineSum(np.zeros((1, 9, 9)), -target / scaling, prox=eg.Ball(radius))
+    x = eg.run(problem, eg.SGDA(1.0, scaling=scaling), 1, backend=backend).x
+    assert np.linalg.norm(x) == pytest.approx(min(radius, np.linalg.norm(target)), rel=1e-12)
+    if radius:
+        # One multiplier, read where it acts most, explains how far every coordinate shrank.
+        pull = (target / x - 1)[scaling.argmax()] / scaling.max()
+        assert_allclose(x * (1 + pull * scaling), target, 1e-9)
 
 
 def test_blocks_take_their_pairs_in_any_collection():

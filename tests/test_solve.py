@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import brentq
 from scipy.special import expit
+from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 
 import extragrad as eg
@@ -252,3 +254,32 @@ def test_a_result_survives_saving(tmp_path):
 def test_bad_arguments_are_named(options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         eg.solve(make("dense").problem, **options)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.3, 2])
+def test_unscaled_features_within_a_ball(share):
+    X, y = load_breast_cancer(return_X_y=True)
+    radius = share * np.linalg.norm(np.linalg.lstsq(X, y)[0])
+    result = eg.solve(eg.RankOneSum(X, y, prox=eg.Ball(radius)))
+    left, values, right = np.linalg.svd(X, full_matrices=False)
+
+    def ridge_solution(ridge):
+        return values / (values**2 + ridge) * (y @ left) @ right
+
+    ridge = share < 1 and brentq(lambda r: np.linalg.norm(ridge_solution(r)) - radius, 0, 1e12)
+    ours, best = (np.sum((X @ x - y) ** 2) for x in (result.x, ridge_solution(ridge)))
+    assert result.converged
+    assert np.linalg.norm(result.x) <= radius * (1 + 1e-12)
+    assert ours == pytest.approx(best, rel=1e-8)
+
+
+def test_a_long_chain_with_drift():
+    chain = sparse.diags_array([-1.05, 2, -0.95], offsets=[-1, 0, 1], shape=(5000, 5000))
+    result = eg.solve(eg.AffineSum([chain], np.ones(5000)))
+    assert result.converged
+    assert np.abs(chain @ result.x + 1).max() < 1e-6
+
+
+def test_vreg_by_name_is_tuned_on_a_robust_risk():
+    X, y = load_breast_cancer(return_X_y=True)
+    assert eg.solve(eg.RobustRisk(X, y, alpha=0.01), eg.VREG(), tol=1e-6).converged

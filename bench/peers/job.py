@@ -121,8 +121,10 @@ class Job:
 
     @cached_property
     def mean(self) -> Data:
-        """The cheapest form of the full operator, unless making it costs more than a history."""
-        worthwhile = self.method == "EG" or isinstance(self.data, DenseSum | Game)
+        """The cheapest form of the full operator, if the job needs it. Making it is not timed."""
+        worthwhile = (
+            self.method == "EG" or self.record_every or isinstance(self.data, DenseSum | Game)
+        )
         return averaged(self.data) if worthwhile else self.data
 
     @property

@@ -5,6 +5,7 @@ is a few coefficients: `gather` writes them from place `at` on, and `scatter` ad
 they stand for. Both return the next free place.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,8 +14,9 @@ from numba import njit, types
 from numba.extending import overload_method
 from scipy import sparse
 
-from bench.peers.job import Array, Draws, Job, Outcome, Peer, Rows, SparseSum
+from bench.peers.job import Array, DenseSum, Draws, Job, Outcome, Peer, Rows, SparseSum
 from bench.peers.numba_dense import FAST, INNER
+from bench.peers.numba_dense import residuals as dense_residuals
 
 
 class DenseRows(NamedTuple):
@@ -225,7 +227,9 @@ def _unsigned(*arrays: Array) -> list[Array]:
     return [array.astype(np.uint32) for array in arrays]
 
 
-def _run(operator: _Operator, job: Job, draws: Draws) -> Outcome:
+def _run(
+    operator: _Operator, residuals: Callable[[Array], Array], job: Job, draws: Draws
+) -> Outcome:
     kernel, ridge = operator.kernel, operator.ridge
     largest = draws.largest
 
@@ -244,7 +248,7 @@ def _run(operator: _Operator, job: Job, draws: Draws) -> Outcome:
             _advance(kernel, ridge, x[0], found, own, sizes, job.draws_per_step, extrapolates)
         return x
 
-    return job.drive(advance, operator.residuals)
+    return job.drive(advance, residuals)
 
 
 def peers(job: Job) -> dict[str, Peer]:
@@ -252,4 +256,8 @@ def peers(job: Job) -> dict[str, Peer]:
     data = job.stepped
     if not isinstance(data, Rows | SparseSum):
         return {}
-    return {"Numba: lazy loops": partial(_run, _Operator(data))}
+    mean = job.mean
+    residuals = (
+        partial(dense_residuals, mean) if isinstance(mean, DenseSum) else _Operator(mean).residuals
+    )
+    return {"Numba: lazy loops": partial(_run, _Operator(data), residuals)}

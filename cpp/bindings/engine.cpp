@@ -39,12 +39,14 @@ struct Runs {
 
 template <class T>
 std::shared_ptr<Engine<T>> make_engine(std::shared_ptr<Operator<T>> op,
+                                       std::shared_ptr<Operator<T>> mean,
                                        std::shared_ptr<Sampler> sampler, const Prox<T>* prox,
                                        py::handle metric, Lookahead lookahead, Index anchor_every,
                                        double mix, bool averaged, bool adaptive, Index review_every,
                                        bool whole, double whole_calls, Index width, Bits seed,
                                        Bits first_run) {
   require(op && sampler && width > 0, "an engine needs an operator, a sampler and a method");
+  require(mean && mean->dim() == op->dim(), "the mean has the wrong size");
   require(!prox || prox->dim == op->dim(), "the prox has the wrong size");
   require(lookahead != Lookahead::anchor || anchor_every > 0, "the recipe needs an anchor");
   require(review_every == 0 || (averaged && review_every > 0), "restarts need an average");
@@ -54,7 +56,7 @@ std::shared_ptr<Engine<T>> make_engine(std::shared_ptr<Operator<T>> op,
                      whole,
                      sampler->batch(),
                      width};
-  return std::make_shared<Engine<T>>(Job<T>{op, sampler, plan, seed, first_run, whole_calls});
+  return std::make_shared<Engine<T>>(Job<T>{op, mean, sampler, plan, seed, first_run, whole_calls});
 }
 
 // `sizes` has the shape (steps or 1, methods, 2), and `records` (repeats, methods, slots, 3).
@@ -83,6 +85,22 @@ void advance(Engine<T>& engine, py::handle state, Index steps, Array<double> siz
   *runs.step += steps;
 }
 
+// Each step's two sizes, in shape (steps, 2), or None if a factor is negative or not finite.
+py::object scheduled_sizes(Array<double> first, Array<double> second, double extrapolation,
+                           double update) {
+  const Index steps = first.size();
+  require(second.size() == steps, "every step needs both factors");
+  const double *const early = first.data(), *const late = second.data();
+  for (const double* const values : {early, late}) {
+    const auto factors = as_array(values, steps);
+    if ((factors.abs() - factors).sum() != 0) return py::none();
+  }
+  Array<double> sizes({steps, Index{2}});
+  auto* const out = reinterpret_cast<StepSize*>(sizes.mutable_data());
+  for (Index k = 0; k < steps; ++k) out[k] = {extrapolation * early[k], update * late[k]};
+  return sizes;
+}
+
 template <class T>
 void define_engine(py::module_& module) {
   module.def("zeros", [](std::vector<Index> shape) {
@@ -96,7 +114,7 @@ void define_engine(py::module_& module) {
 
   local_class<Engine<T>>(module, "Engine")
       .def(py::init(&make_engine<T>), py::keep_alive<1, 2>(), py::keep_alive<1, 3>(),
-           py::keep_alive<1, 4>(), py::keep_alive<1, 5>())
+           py::keep_alive<1, 4>(), py::keep_alive<1, 5>(), py::keep_alive<1, 6>())
       .def_property_readonly("memory_size", &Engine<T>::memory_size)
       .def("advance", &advance<T>)
       .def("points",
@@ -129,6 +147,7 @@ void define_engine(py::module_& module) {
 }  // namespace
 
 void bind_engine(py::module_& float64, py::module_& float32) {
+  float64.def("scheduled_sizes", &scheduled_sizes);
   define_engine<double>(float64);
   define_engine<float>(float32);
 }

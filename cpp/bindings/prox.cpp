@@ -11,9 +11,9 @@ class PythonProx final : public BlockProx<T> {
  public:
   explicit PythonProx(py::handle function) : function_(function) {}
 
-  void apply(T* x, Index size, T step, T*) const override {
+  void apply(T* x, Index size, T step, const T* metric, T*) const override {
     py::gil_scoped_acquire locked;
-    const py::object value = function_(Array<T>(size, x), step);
+    const py::object value = function_(Array<T>(size, x), metric ? step * *metric : step);
     std::copy_n(borrow<T>(value, size), size, x);
   }
 

@@ -15,14 +15,38 @@ class Ball final : public BlockProx<T> {
  public:
   explicit Ball(double radius) : radius_(radius) {}
 
-  void apply(T* x, Index size, T, T*) const override {
+  void apply(T* x, Index size, T, const T* metric, T*) const override {
     const auto point = as_array(x, size).template cast<double>().matrix();
     double norm = point.norm();
+    if (metric && radius_ > 0 && norm > radius_ && std::isfinite(norm)) {
+      shrink_unevenly(x, size, metric);
+      norm = point.norm();
+    }
     if (std::isinf(norm)) norm = point.hypotNorm();
     if (norm > radius_) as_array(x, size) *= static_cast<T>(radius_ / norm);
   }
 
  private:
+  // The nearest point in the metric's norm is x / (1 + pull * metric), for the pull that gives it
+  // the radius. Its inverse norm is concave in the pull, so Newton's method never overshoots.
+  void shrink_unevenly(T* x, Index size, const T* metric) const {
+    const auto factors = as_array(metric, size).template cast<double>();
+    const auto point = as_array(x, size).template cast<double>();
+    double pull = 0;
+    for (int iteration = 0; iteration < 100; ++iteration) {
+      double norm_sq = 0, slope = 0;
+      for (Index j = 0; j < size; ++j) {
+        const double kept = 1 / (1 + pull * factors[j]), entry = point[j] * kept;
+        norm_sq += entry * entry;
+        slope += entry * entry * factors[j] * kept;
+      }
+      const double excess = std::sqrt(norm_sq) / radius_ - 1, move = excess * (norm_sq / slope);
+      if (!(excess > 1e-15 && std::isfinite(pull + move))) break;
+      pull += move;
+    }
+    as_array(x, size) = (point / (1 + pull * factors)).template cast<T>();
+  }
+
   double radius_;
 };
 
@@ -30,7 +54,7 @@ class Ball final : public BlockProx<T> {
 template <class T>
 class Simplex final : public BlockProx<T> {
  public:
-  void apply(T* x, Index size, T, T* scratch) const override {
+  void apply(T* x, Index size, T, const T*, T* scratch) const override {
     auto values = as_array(x, size);
     // Working relative to the largest entry keeps the sum exact however far the point has moved.
     const T top = values.maxCoeff();

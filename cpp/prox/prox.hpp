@@ -24,12 +24,13 @@ template <class T>
 class BlockProx {
  public:
   virtual ~BlockProx() = default;
-  // `scratch` holds `size` values.
-  virtual void apply(T* x, Index size, T step, T* scratch) const = 0;
+  // `metric`, which may be null, and `scratch` hold `size` values. Only a ball takes a metric that
+  // is uneven.
+  virtual void apply(T* x, Index size, T step, const T* metric, T* scratch) const = 0;
 };
 
 // Shrinkage by `weight` and then clipping, coordinate by coordinate, followed by the coupled
-// blocks. Under a per-coordinate metric, a block takes the step of its first coordinate.
+// blocks.
 template <class T>
 struct Prox {
   struct Block {
@@ -59,7 +60,7 @@ struct Prox {
 
   void apply_blocks(T* x, T step, const T* metric, T* scratch) const {
     for (const Block& block : blocks) {
-      block.map->apply(x + block.first, block.size, metric ? step * metric[block.first] : step,
+      block.map->apply(x + block.first, block.size, step, metric ? metric + block.first : nullptr,
                        scratch);
     }
   }

@@ -8,7 +8,7 @@ import numpy as np
 from extragrad import _native
 from extragrad.checks import Array
 from extragrad.problems import AffineProblem, Problem, RankOneSum
-from extragrad.prox import L1, Box
+from extragrad.prox import even_blocks
 
 _FIRST_PROBES, _PROBES_A_ROUND, _MOST_ROUNDS = 4, 8, 12
 
@@ -59,11 +59,10 @@ class Geometry:
 
     @cached_property
     def metric(self) -> Array | None:
-        """Factors on each coordinate's step, even within coupled blocks. None if all are alike."""
+        """Factors on each coordinate's step, as far as the prox allows. None if all are alike."""
         problem, stiffness = self._problem, self.stiffness.copy()
-        for span, leaf in () if problem.prox is None else problem.prox.leaves(problem.dim):
-            if not isinstance(leaf, Box | L1):
-                stiffness[span] = stiffness[span].max()
+        for span, _ in even_blocks(problem.prox, problem.dim):
+            stiffness[span] = stiffness[span].max()
         if stiffness.max() <= 2 * stiffness.min():
             return None
         return np.asarray(np.maximum(stiffness.min() / stiffness, 1e-30), problem.dtype)

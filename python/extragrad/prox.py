@@ -134,6 +134,12 @@ def as_prox(prox: Any) -> Prox | None:
     return UserProx(prox)
 
 
+def even_blocks(prox: Prox | None, dim: int) -> list[tuple[slice, Prox]]:
+    """Return the blocks on which all coordinates must take the same step."""
+    leaves = () if prox is None else prox.leaves(dim)
+    return [(span, leaf) for span, leaf in leaves if not isinstance(leaf, Box | L1 | Ball)]
+
+
 def compile_prox(prox: Prox, dim: int, dtype: np.dtype[Any]) -> Any:
     """Lay a prox out for the core: bounds and weights by coordinate, and then coupled blocks."""
     core = _native.typed(dtype)

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from extragrad import checks
+from extragrad._native import core
 from extragrad.checks import Array
 from extragrad.value import Value
+
+# A schedule's arrays for more steps than this would be mapped afresh for every chunk.
+LONGEST_CHUNK = 2**13
+# Adding to it is several times faster than counting.
+_COUNTING = np.arange(LONGEST_CHUNK, dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,18 +95,15 @@ def as_schedule(schedule: Any) -> Schedule:
 def step_sizes(schedule: Schedule, base: tuple[float, float], first: int, count: int) -> Array:
     """Return the `base` steps times their factors, in shape (count, 2), from step `first` on."""
     assert not isinstance(schedule, str), "resolving a method replaces names"
-    k = np.arange(first, first + count, dtype=np.float64)
+    k = (_COUNTING[:count] if count <= _COUNTING.size else np.arange(count)) + float(first)
     if isinstance(schedule, tuple):
         factors = [_evaluate(schedule[0], k)[0], _evaluate(schedule[1], k)[-1]]
     else:
         factors = _evaluate(schedule, k)
-    if count and not all(each.min() >= 0 and each.max() < np.inf for each in factors):
+    sizes: Array | None = core.float64.scheduled_sizes(factors[0], factors[-1], *base)
+    if sizes is None:
         raise ValueError(f"schedule gave a negative or non-finite factor at or after step {first}")
-    # Column by column, since NumPy broadcasts slowly over so short a last axis.
-    out = np.empty((count, 2))
-    np.multiply(factors[0], base[0], out=out[:, 0], dtype=np.float64)
-    np.multiply(factors[-1], base[1], out=out[:, 1], dtype=np.float64)
-    return out
+    return sizes
 
 
 def _evaluate(function: Function, k: Array) -> list[Array]:
@@ -111,6 +114,8 @@ def _evaluate(function: Function, k: Array) -> list[Array]:
     many = np.repeat(k, 2) if k.size == 1 else k
     try:
         value = function(many)
+        if type(value) is np.ndarray and value.shape == k.shape and value.dtype == k.dtype:
+            return [value]
         parts = value if isinstance(value, list | tuple) or np.ndim(value) == 2 else [value]
         values = [np.broadcast_to(part, many.shape)[: k.size] for part in parts]
     except (AttributeError, LookupError, TypeError, ValueError):
@@ -118,4 +123,4 @@ def _evaluate(function: Function, k: Array) -> list[Array]:
         values = list(np.atleast_2d(checks.real([function(int(one)) for one in k], name).T))
     if len(values) not in (1, 2) or values[0].ndim != 1:
         raise ValueError("schedule must give one number, or a pair, for each k")
-    return [checks.real(part, name) for part in values]
+    return [checks.real(part, name).astype(np.float64) for part in values]

@@ -33,6 +33,7 @@ class Job:
             seed=settings.seed,
             threads=threads,
             backend=settings.backend,
+            record_every=settings.record_every,
         )
         if (earlier := requests[0].earlier) is not None:
             # Where all runs have diverged, the count went on to the end of a chunk.

@@ -57,6 +57,7 @@ def advance_piece(shared: Shared, piece: Piece) -> Outcome:
         first_run=piece.repeats.start,
         threads=shared.threads,
         backend=settings.backend,
+        record_every=settings.record_every,
     )
     start, began = session.step, time.perf_counter()
     if piece.every:

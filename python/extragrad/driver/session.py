@@ -11,16 +11,17 @@ from extragrad.checks import Array
 from extragrad.driver.recorder import Recorder
 from extragrad.methods import Method
 from extragrad.problems import Problem
-from extragrad.prox import L1, Box
+from extragrad.prox import even_blocks
 from extragrad.reference import ReferenceEngine
 from extragrad.sampling import Full
+from extragrad.schedules import LONGEST_CHUNK
 from extragrad.state import LIMIT, STOPPED_AT, State
 
 _CHUNK_SECONDS = 0.05
 # Scheduled sizes, and the reference's draws, are held for one chunk at a time.
 _MOST_LISTED_STEPS = 2**16
-# A schedule's arrays for more steps than this would be mapped afresh for every chunk.
-_LONGEST_LISTED_CHUNK = 2**13
+# Adding up a mean matrix may take as long as this many evaluations of F.
+_MOST_AVERAGING_PASSES = 20
 # Waking threads costs more than this much work, in nanoseconds, would save.
 _LEAST_SHARED_WORK = 5e4
 # A run has diverged once it is this many times larger than its start and its data.
@@ -49,8 +50,12 @@ class Session:
         first_run: int = 0,
         threads: int = 1,
         backend: str = "native",
+        record_every: int | None = None,
     ) -> None:
-        """Start from a state, or from checked points of shape (dim,) or (repeats, 1, dim)."""
+        """Start from a state, or from checked points of shape (dim,) or (repeats, 1, dim).
+
+        `record_every` is the caller's own choice, if there is one.
+        """
         method, recipe = methods[0], methods[0]._recipe
         self.problem, self.methods, self.runs = problem, methods, (repeats, len(methods))
         self._in_python = backend == "reference" or recipe.direction is not None
@@ -63,17 +68,27 @@ class Session:
 
         whole = isinstance(method.sampler, Full)
         sampler = method.sampler._compiled(problem.n)
+        calls, count = problem.n, repeats * len(methods)
+        if whole and not self._in_python:
+            problem = problem._deterministic()
+        costs, evaluations = problem._costs, 1 if recipe.lookahead in ("none", "past") else 2
+        evaluation = costs.whole if whole else costs.component * max(sampler.batch / 2, 1)
+        step_cost, mean = evaluations * evaluation, problem
+        # The length of the run has no say in this, so that resuming changes no bit.
+        dense_records = record_every and record_every * step_cost < 2 * costs.whole
+        if (recipe.anchor_every or dense_records) and not self._in_python:
+            mean = _for_many_passes(problem)
         self.engine: Any
         if self._in_python:
             compiled = backend != "reference"
             self.engine = ReferenceEngine(problem, method, seed, first_run, compiled=compiled)
         else:
-            calls, problem = problem.n, problem._deterministic() if whole else problem
             metric = (
                 None if method.scaling is None else _native.padded(method.scaling, problem.dtype)
             )
             self.engine = problem._core.Engine(
                 problem._operator,
+                mean._operator,
                 sampler,
                 problem._compiled_prox,
                 metric,
@@ -88,11 +103,8 @@ class Session:
                 first_run,
             )
 
-        costs, count = problem._costs, repeats * len(methods)
-        evaluations = 1 if recipe.lookahead in ("none", "past") else 2
-        evaluation = costs.whole if whole else costs.component * max(sampler.batch / 2, 1)
-        self.step_cost = count * evaluations * evaluation
-        self.record_cost = count * (costs.whole + problem.dim + 30)
+        self.step_cost = count * step_cost
+        self.record_cost = count * (mean._costs.whole + problem.dim + 30)
         self._anchor_cost = self.record_cost / recipe.anchor_every if recipe.anchor_every else 0
         self._constant = all(m.schedule == "constant" for m in methods)
         self._sizes = np.array([[m._base_sizes for m in methods]])
@@ -101,13 +113,7 @@ class Session:
             self.state = start
         else:
             self.state = State.start(start, self.runs, recipe, self.engine.memory_size)
-            ceiling = 1e100 if problem.dtype.itemsize == 8 else 1e17
-            # On a short vector, max and min take several microseconds longer.
-            size = max(1.0, start.item(start.argmax()), -start.item(start.argmin()))
-            self.state.ledger[..., LIMIT] = [
-                min(_GROWTH * max(size, min(m.step or 0, 1e6) * problem._value_scale), ceiling)
-                for m in methods
-            ]
+            self.state.ledger[..., LIMIT] = _limits(problem, methods, start)
 
     @property
     def step(self) -> int:
@@ -142,9 +148,7 @@ class Session:
         # On a busy machine, waking threads can take longer than a chunk, however short that is.
         shortest = max(1.0, length / 2)
         listed = self._in_python or not self._constant
-        longest = (
-            min(_MOST_LISTED_STEPS // len(self.methods), _LONGEST_LISTED_CHUNK) if listed else end
-        )
+        longest = min(_MOST_LISTED_STEPS // len(self.methods), LONGEST_CHUNK) if listed else end
         while now < end:
             count = max(1, min(int(max(length, shortest)), longest, end - now))
             threads = self.threads if count * cost > _LEAST_SHARED_WORK else 1
@@ -172,6 +176,23 @@ class Session:
         self.state = state
 
 
+def _for_many_passes(problem: Problem) -> Problem:
+    """Return the problem, or its mean matrix if that soon pays for itself."""
+    quick = problem._averaging_cost <= _MOST_AVERAGING_PASSES * problem._costs.whole
+    return problem._deterministic() if quick else problem
+
+
+def _limits(problem: Problem, methods: Sequence[Method], start: Array) -> list[float]:
+    """Return the norm beyond which each method's runs have diverged."""
+    ceiling = 1e100 if problem.dtype.itemsize == 8 else 1e17
+    # On a short vector, max and min take several microseconds longer.
+    size = max(1.0, start.item(start.argmax()), -start.item(start.argmin()))
+    return [
+        min(_GROWTH * max(size, min(m.step or 0, 1e6) * problem._value_scale), ceiling)
+        for m in methods
+    ]
+
+
 def _require_memory(problem: Problem, runs: int) -> None:
     size = runs * (4 * (problem.dim + 8) * problem.dtype.itemsize + 100)
     if size > 2**26:
@@ -180,6 +201,6 @@ def _require_memory(problem: Problem, runs: int) -> None:
 
 
 def _require_even_blocks(problem: Problem, scaling: Array) -> None:
-    for span, leaf in () if problem.prox is None else problem.prox.leaves(problem.dim):
-        if not isinstance(leaf, Box | L1) and np.ptp(scaling[span]) > 0:
+    for span, leaf in even_blocks(problem.prox, problem.dim):
+        if np.ptp(scaling[span]) > 0:
             raise ValueError(f"scaling must be equal on all coordinates of the prox {leaf!r}")

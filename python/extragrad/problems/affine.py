@@ -1,13 +1,12 @@
 """What the problems with affine components share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from extragrad.checks import Array, is_sparse
+from extragrad.checks import Array, real
 from extragrad.problems.base import Problem
 
 _LARGEST_DIRECT_SOLVE = 2000
@@ -70,6 +69,10 @@ class AffineProblem(Problem):
         """Whether the mean matrix is small, or no larger than the data."""
         return self.dim <= _LARGEST_DIRECT_SOLVE
 
+    def _dense_mean(self) -> Array:
+        """Return the mean matrix as a float64 array."""
+        return real(self._matrix(-1), "the mean matrix").astype(np.float64, copy=False)
+
     def _attempts(self, target: Array) -> Iterator[Array]:
         """Yield candidates for the x that the mean matrix takes to `target`, the best way first."""
         yield from (_direct_solutions if self._has_dense_mean else _iterative_solutions)(
@@ -91,8 +94,7 @@ class AffineProblem(Problem):
 def _direct_solutions(problem: AffineProblem, target: Array) -> Any:
     from scipy.linalg import lapack, lstsq
 
-    matrix = problem._matrix(-1)
-    matrix = (matrix.toarray() if is_sparse(matrix) else matrix).astype(np.float64)
+    matrix = problem._dense_mean()
     singular_below = 16 * np.finfo(problem.dtype).eps
     # This driver equilibrates first, so that unequal scales do not pass for singularity.
     *_, x, inverse_condition, _, _, failed = lapack.dgesvx(matrix, target[:, None])
@@ -115,16 +117,22 @@ def _iterative_solutions(problem: AffineProblem, target: Array) -> Any:
     yield x
 
 
-def banded_solutions(matrix: Any, target: Array) -> Iterator[Array]:
+def banded_solver(matrix: Any, most_work: float = np.inf) -> Callable[[Array], Array] | None:
     """Factorise a sparse matrix, if it has a band narrow enough to bound the fill-in.
 
     Long chains and grids are like that, and are what restarted iterations fail on.
+    `most_work` bounds the multiplications.
     """
     from scipy.sparse.csgraph import reverse_cuthill_mckee
     from scipy.sparse.linalg import splu
 
     order = reverse_cuthill_mckee(abs(matrix))
     banded = matrix[order][:, order].tocoo()
-    if int(np.abs(banded.row - banded.col).max(initial=0)) * target.size <= _LARGEST_BAND:
-        with suppress(RuntimeError):  # It is exactly singular.
-            yield splu(banded.tocsc(), "NATURAL").solve(target[order])[np.argsort(order)]
+    width = int(np.abs(banded.row - banded.col).max(initial=0))
+    if width * order.size > _LARGEST_BAND or width**2 * order.size > most_work:
+        return None
+    try:
+        factors = splu(banded.tocsc(), "NATURAL")
+    except RuntimeError:  # It is exactly singular.
+        return None
+    return lambda target: factors.solve(target[order])[np.argsort(order)]

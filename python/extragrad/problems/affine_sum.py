@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from extragrad import checks
 from extragrad.checks import Array
-from extragrad.problems.affine import AffineProblem, banded_solutions
+from extragrad.problems.affine import AffineProblem, banded_solver
 from extragrad.problems.base import Costs
 from extragrad.problems.dense_components import DenseComponents, find_split
 from extragrad.problems.players import TwoPlayers
@@ -86,8 +86,8 @@ class AffineSum(AffineProblem):
 
     def _attempts(self, target: Array) -> Iterator[Array]:
         yield from super()._attempts(target)
-        if self._is_sparse:
-            yield from banded_solutions(self._components.mean, target)
+        if self._is_sparse and (solve := banded_solver(self._components.mean)):
+            yield solve(target)
 
     def _deterministic(self) -> AffineProblem:
         return averaged(self) if self._has_cheaper_mean else self
@@ -176,7 +176,7 @@ def averaged(problem: AffineProblem) -> AffineSum:
     """Return the problem whose one dense component is the given problem's F."""
 
     def build() -> AffineSum:
-        matrices = checks.real(problem._matrix(-1), "the mean matrix")[None]
+        matrices = problem._dense_mean()[None]
         return AffineSum(matrices, problem._mean_offset, prox=problem.prox, dtype=problem.dtype)
 
     return problem._memo("averaged", build)

@@ -108,6 +108,11 @@ class Problem(ABC):
         """Return the cheapest problem with the same F, for methods that draw nothing."""
         return self
 
+    @property
+    def _averaging_cost(self) -> float:
+        """About how many nanoseconds it takes to add up an affine problem's mean matrix."""
+        return self._costs.whole
+
     def _default_start(self) -> Array:
         """Return the feasible point nearest to zero."""
         zero = np.zeros(self.dim, self.dtype)

@@ -101,6 +101,17 @@ class RankOneSum(AffineProblem):
         advantage = 1 if not self._is_sparse else 16 if self.dim <= 256 else 2
         return bool(self.dim**2 <= advantage * self.U.size)
 
+    @property
+    def _averaging_cost(self) -> float:
+        rate = 0.05 if not self._is_sparse else 0.5 if self.V is self.U else 5
+        return float(rate * self.U.size * self.V.size / self.n)
+
+    def _dense_mean(self) -> Array:
+        if not (self._is_sparse and self.V is self.U):
+            return super()._dense_mean()
+        half = self._core.half_gram(self._memos["rows"][0], np.full(self.n, 1 / self.n))
+        return np.asarray(half + half.T + self.ridge * np.eye(self.dim))
+
     def _deterministic(self) -> AffineProblem:
         return averaged(self) if self._has_cheaper_mean else self
 

@@ -24,9 +24,25 @@ def _apply_leaf(prox: Prox, x: Array, steps: Array) -> Any:
     if isinstance(prox, L1):
         return np.sign(x) * np.maximum(np.abs(x) - steps * prox.weight, 0)
     if isinstance(prox, Ball):
-        norm = np.linalg.norm(x)
-        return x if norm <= prox.radius else x * prox.radius / norm
+        return _onto_ball(x, steps, prox.radius)
     if isinstance(prox, UserProx):
         return prox.checked(x.copy(), float(steps[0]))
     thresholds = (np.cumsum(np.sort(x)[::-1]) - 1) / np.arange(1, x.size + 1)
     return np.maximum(x - thresholds.max(), 0)
+
+
+def _onto_ball(x: Array, steps: Array, radius: float) -> Any:
+    """Minimise the sum of (z - x)^2 / steps over the ball."""
+    from scipy.optimize import brentq
+
+    if (norm := np.linalg.norm(x)) <= radius:
+        return x
+    if radius == 0 or np.ptp(steps) == 0 or not np.isfinite(norm):
+        return x * radius / norm
+
+    def excess(pull: float) -> Any:
+        return np.linalg.norm(x / (1 + pull * steps)) - radius
+
+    return x / (
+        1 + steps * brentq(excess, 0, norm / radius / steps.min(), xtol=1e-300, maxiter=2000)
+    )

@@ -63,7 +63,7 @@ def solve(
     if method is None:
         result = drive(task, lambda: strategies(problem, task))
     else:
-        given = following(task, method)
+        given = following(problem, task, method)
         result = drive(task, lambda: [given])
     if not result.converged:
         category = DivergenceWarning if result.status == "diverged" else ConvergenceWarning

@@ -8,6 +8,7 @@ from extragrad.checks import Array
 from extragrad.methods import EG, VREG, VRSGDA, AdaptiveEG, Method, VarianceReduced
 from extragrad.problems import (
     AffineProblem,
+    AffineSum,
     Expectation,
     MatrixGame,
     OperatorSum,
@@ -16,6 +17,7 @@ from extragrad.problems import (
 )
 from extragrad.sampling import Importance, Sampler, Uniform
 from extragrad.solving.anderson import anderson
+from extragrad.solving.banded import banded
 from extragrad.solving.krylov import conjugate_gradients, gmres, krylov
 from extragrad.solving.momentum import momentum
 from extragrad.solving.newton import LARGEST_DIM, iteration_cost, newton
@@ -35,8 +37,10 @@ _DECREASING_HORIZON = 20  # passes
 def strategies(problem: Problem, task: Task) -> list[Strategy]:
     """Return the strategies for a problem. A kind of problem may register its own."""
     chosen = _deterministic(task)
+    if isinstance(problem, AffineSum) and problem._is_sparse and problem.prox is None:
+        chosen.insert(1, Costly(partial(banded, problem, task), _FEW_PASSES * task.pass_cost))
     if isinstance(problem, AffineProblem) and problem._has_cheaper_mean:
-        fee = _adding_up_cost(task)
+        fee = problem._averaging_cost
         chosen.insert(1, Costly(partial(on_mean_matrix, task, _deterministic), fee))
         if fee < _FEW_PASSES * task.pass_cost:
             return chosen
@@ -55,9 +59,9 @@ def _for_expectation(problem: Expectation, task: Task) -> list[Strategy]:
     return [partial(on_samples, task, _deterministic)]
 
 
-def following(task: Task, method: Method) -> Strategy:
+@singledispatch
+def following(problem: Problem, task: Task, method: Method) -> Strategy:
     """Return the strategy that runs the caller's method."""
-    problem = task.problem
     if method.step is None and method.schedule == "constant" and method.alpha == 1:
         if isinstance(method, VarianceReduced):
             method._with(step=1.0).resolve(problem, 0)  # Refuses a misfit before any work.
@@ -82,7 +86,7 @@ def _deterministic(task: Task) -> list[Strategy]:
     elif geometry.symmetric:
         chosen.append(partial(momentum, task))
     if problem.dim <= LARGEST_DIM:
-        fee = 8 * iteration_cost(task) + _adding_up_cost(task)
+        fee = 8 * iteration_cost(task) + problem._averaging_cost
         chosen.append(Costly(partial(newton, task), fee))
     for metric in metrics:
         last_resort = partial(adaptive_extragradient, task, metric)
@@ -95,13 +99,6 @@ def _later(task: Task) -> float:
     # Conjugate gradients can look lost for about dim steps, and then finish at once.
     steps = min(4 * task.problem.dim, _MOST_BLIND_STEPS) if task.problem.prox is None else 0
     return max(_MANY_PASSES, steps) * task.pass_cost
-
-
-def _adding_up_cost(task: Task) -> float:
-    """Estimate the nanoseconds that forming an affine problem's mean matrix takes."""
-    if not isinstance(problem := task.problem, RankOneSum):
-        return task.pass_cost
-    return float(problem.U.size * problem.V.size / problem.n * (5 if problem._is_sparse else 0.05))
 
 
 def _sampled(task: Task, x: Array) -> Iterator[Progress]:

@@ -9,13 +9,14 @@ import numpy as np
 
 from extragrad.checks import Array
 from extragrad.driver.session import Session
-from extragrad.methods import VREG
+from extragrad.methods import VREG, Method
+from extragrad.problems import Problem
 from extragrad.problems.auc import AUCRisk
 from extragrad.problems.linear_saddle import Assessment, LinearSaddle
 from extragrad.problems.robust import ReweightedRisk, WorstGroupRisk
 from extragrad.sampling import Importance
 from extragrad.solving.certificates import gap_verdict
-from extragrad.solving.choice import strategies
+from extragrad.solving.choice import following, strategies
 from extragrad.solving.group_newton import MOST_GROUPS, group_newton
 from extragrad.solving.hessian import is_cheap
 from extragrad.solving.linear_pilots import Pilot, Tuning
@@ -43,6 +44,13 @@ def _linear_strategies(problem: LinearSaddle, task: Task) -> list[Strategy]:
     ):
         return [partial(group_newton, problem, task), rounds]
     return [rounds]
+
+
+@following.register(LinearSaddle)
+def _following(problem: LinearSaddle, task: Task, method: Method) -> Strategy:
+    if method == VREG():
+        return partial(_retuned_rounds, problem, task)
+    return following.dispatch(Problem)(problem, task, method)
 
 
 def _retuned_rounds(problem: LinearSaddle, task: Task, x: Array) -> Iterator[Progress]:

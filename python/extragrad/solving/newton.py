@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from extragrad import checks
 from extragrad.checks import Array
 from extragrad.geometry import norm
 from extragrad.problems import AffineProblem
@@ -69,8 +68,7 @@ class _Units:
         self.size = np.sqrt(geometry.metric_step * metric)
         self._matrix = None
         if isinstance(problem, AffineProblem):
-            matrix = checks.real(problem._matrix(-1), "the mean matrix")
-            self._matrix = self.size[:, None] * matrix * self.size
+            self._matrix = self.size[:, None] * problem._dense_mean() * self.size
 
     def prox(self, z: Array) -> Array:
         """Return the prox of z, in the problem's own coordinates."""

@@ -74,18 +74,12 @@ def _bold_step(task: Task, method: Method) -> float:
             task.spend(len(indices) / problem.n)
             return np.asarray(problem._operator.evaluate(x.astype(problem.dtype), indices, weights))
 
+        def secant(direction: Array) -> Array:
+            near = problem._project((origin + reach * root * direction).astype(problem.dtype))
+            return np.asarray(root * (value(near) - here) / reach)
+
         here = value(origin)
-        return largest_gain(
-            lambda z: (
-                root
-                * (
-                    value(problem._project((origin + reach * root * z).astype(problem.dtype)))
-                    - here
-                )
-                / reach
-            ),
-            probe,
-        )
+        return largest_gain(secant, probe)
 
     draws = method.sampler.draw(problem.n, _PROBED_DRAWS, seed=task.seed)
     largest = max(gain(*draw) for draw in draws)
