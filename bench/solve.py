@@ -178,7 +178,7 @@ def race_box(table, label, parts):
 def bench_boxes(report):
     """Box-constrained quadratic games. The search for the peer's step is not timed."""
     table = report.table("Box-constrained quadratic games to a residual of 1e-8, one thread")
-    for n, dim in ((100, 100), (10, 250), (1, 500)):
+    for n, dim in ((100, 100), (10, 250), (1, 500), (10, 500), (1, 1000)):
         for curvature in (0.1, 0.01, 0.001):
             if report.wants(label := f"box, n = {n}, d = {2 * dim}, curvature {curvature}"):
                 race_box(table, label, quadratic_game_parts(n, dim, curvature))

@@ -72,9 +72,9 @@ def test_bad_proxes_are_refused(build, cause):
         eg.run(make("dense", prox=build()).problem, eg.EG(0.1), 1)
 
 
-def test_a_scaling_may_not_distort_a_projection():
+def test_a_scaling_may_not_distort_the_users_prox():
     with pytest.raises(ValueError, match="scaling must be equal"):
-        eg.run(make("dense", prox=eg.Simplex()).problem, eg.EG(scaling=[1, 2, 3, 4, 5]), 1)
+        eg.run(make("dense", prox=lambda x, step: x).problem, eg.EG(scaling=[1, 2, 3, 4, 5]), 1)
 
 
 @given(
@@ -93,6 +93,22 @@ def test_a_scaled_step_onto_a_ball_is_optimal(seed, decades, radius, backend):
         # One multiplier, read where it acts most, explains how far every coordinate shrank.
         pull = (target / x - 1)[scaling.argmax()] / scaling.max()
         assert_allclose(x * (1 + pull * scaling), target, 1e-9)
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    decades=st.sampled_from([0, 1, 9]),
+    size=st.sampled_from([1e-3, 1, 100]),
+    backend=st.sampled_from(["native", "reference"]),
+)
+def test_a_scaled_step_onto_a_simplex_is_optimal(seed, decades, size, backend):
+    rng = np.random.default_rng(seed)
+    scaling, target = 10 ** rng.uniform(-decades, 0, 9), size * rng.standard_normal(9)
+    problem = eg.AffineSum(np.zeros((1, 9, 9)), -target / scaling, prox=eg.Simplex())
+    x = eg.run(problem, eg.SGDA(1.0, scaling=scaling), 1, x0=np.zeros(9), backend=backend).x
+    assert x.sum() == pytest.approx(1, abs=1e-12)
+    level = ((target - x) / scaling)[np.argmax(scaling * (x > 0))]
+    assert_allclose(x, np.maximum(target - level * scaling, 0), atol=1e-11)
 
 
 def test_blocks_take_their_pairs_in_any_collection():

@@ -283,3 +283,17 @@ def test_a_long_chain_with_drift():
 def test_vreg_by_name_is_tuned_on_a_robust_risk():
     X, y = load_breast_cancer(return_X_y=True)
     assert eg.solve(eg.RobustRisk(X, y, alpha=0.01), eg.VREG(), tol=1e-6).converged
+
+
+@pytest.mark.parametrize("prox", [eg.Simplex(), eg.Ball(0.01)])
+def test_projections_do_not_tie_steps_together(prox):
+    rng = np.random.default_rng(0)
+    scales, mixing = 10 ** rng.uniform(-3, 3, 200), rng.standard_normal((200, 200)) / 14
+    matrix = (mixing - mixing.T + 0.3 * np.eye(200)) * scales * scales[:, None]
+    # The solution is planted: F there is the normal to the set at that point.
+    planted = prox(rng.standard_normal(200) / 100, 1.0)
+    normal = -planted if isinstance(prox, eg.Ball) else 1 + 1.0 * (planted == 0)
+    problem = eg.AffineSum(matrix[None], normal - matrix @ planted, prox=prox)
+    result = eg.solve(problem, tol=1e-10, max_passes=1500)
+    assert result.converged
+    assert np.linalg.norm(scales * (result.x - planted)) < 1e-7 * np.linalg.norm(scales * planted)

@@ -6,6 +6,7 @@ namespace extragrad {
 namespace {
 
 // The caller keeps `function` alive. It gets a copy, and returns an array of the right type.
+// It is given one step, so a metric must be even on its block.
 template <class T>
 class PythonProx final : public BlockProx<T> {
  public:

@@ -11,6 +11,11 @@
 namespace extragrad {
 
 template <class T>
+bool is_uneven(const T* metric, Index size) {
+  return metric && (as_array(metric, size) != metric[0]).any();
+}
+
+template <class T>
 class Ball final : public BlockProx<T> {
  public:
   explicit Ball(double radius) : radius_(radius) {}
@@ -18,7 +23,7 @@ class Ball final : public BlockProx<T> {
   void apply(T* x, Index size, T, const T* metric, T*) const override {
     const auto point = as_array(x, size).template cast<double>().matrix();
     double norm = point.norm();
-    if (metric && radius_ > 0 && norm > radius_ && std::isfinite(norm)) {
+    if (radius_ > 0 && norm > radius_ && std::isfinite(norm) && is_uneven(metric, size)) {
       shrink_unevenly(x, size, metric);
       norm = point.norm();
     }
@@ -54,7 +59,8 @@ class Ball final : public BlockProx<T> {
 template <class T>
 class Simplex final : public BlockProx<T> {
  public:
-  void apply(T* x, Index size, T, const T*, T* scratch) const override {
+  void apply(T* x, Index size, T, const T* metric, T* scratch) const override {
+    if (is_uneven(metric, size) && project_unevenly(x, size, metric)) return;
     auto values = as_array(x, size);
     // Working relative to the largest entry keeps the sum exact however far the point has moved.
     const T top = values.maxCoeff();
@@ -68,6 +74,29 @@ class Simplex final : public BlockProx<T> {
   }
 
  private:
+  // In the metric's norm the threshold is level * metric. Newton's method climbs to the level from
+  // one at which no entry exceeds 1. Returns false if rounding has left nothing to scale to sum 1.
+  static bool project_unevenly(T* x, Index size, const T* metric) {
+    const auto factors = as_array(metric, size).template cast<double>();
+    const auto point = as_array(x, size).template cast<double>();
+    double level = ((point - 1) / factors).maxCoeff();
+    for (;;) {
+      double surplus = -1, slope = 0;
+      for (Index j = 0; j < size; ++j) {
+        const double part = point[j] - level * factors[j];
+        surplus += std::max(part, 0.0);
+        slope += (part > 0) * factors[j];
+      }
+      if (!(surplus > 1e-15 && level + surplus / slope > level)) break;
+      level += surplus / slope;
+    }
+    const auto parts = (point - level * factors).max(0.0);
+    const double total = parts.sum();
+    if (!(total > 0 && std::isfinite(total))) return false;
+    as_array(x, size) = (parts / total).template cast<T>();
+    return true;
+  }
+
   // Michelot's passes drop candidates below a lower bound. When a pass drops few, a split at the
   // median settles half of them, which makes the expected time linear.
   static double threshold(T* candidates, Index count) {

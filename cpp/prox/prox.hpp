@@ -24,8 +24,7 @@ template <class T>
 class BlockProx {
  public:
   virtual ~BlockProx() = default;
-  // `metric`, which may be null, and `scratch` hold `size` values. Only a ball takes a metric that
-  // is uneven.
+  // `metric`, which may be null, and `scratch` hold `size` values.
   virtual void apply(T* x, Index size, T step, const T* metric, T* scratch) const = 0;
 };
 

@@ -8,7 +8,7 @@ import numpy as np
 from extragrad import _native
 from extragrad.checks import Array
 from extragrad.problems import AffineProblem, Problem, RankOneSum
-from extragrad.prox import even_blocks
+from extragrad.prox import user_blocks
 
 _FIRST_PROBES, _PROBES_A_ROUND, _MOST_ROUNDS = 4, 8, 12
 
@@ -61,7 +61,7 @@ class Geometry:
     def metric(self) -> Array | None:
         """Factors on each coordinate's step, as far as the prox allows. None if all are alike."""
         problem, stiffness = self._problem, self.stiffness.copy()
-        for span, _ in even_blocks(problem.prox, problem.dim):
+        for span, _ in user_blocks(problem.prox, problem.dim):
             stiffness[span] = stiffness[span].max()
         if stiffness.max() <= 2 * stiffness.min():
             return None

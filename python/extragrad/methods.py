@@ -50,8 +50,8 @@ class Method(Value):
         restart: Keep the average, and start afresh from it or from the iterate whenever the better
             of their residuals has fallen enough. True, or the number of steps between such reviews.
             Each review evaluates F twice. The better point of the last review is reported.
-        scaling: A positive factor on each coordinate's step. It must be equal within a `Simplex`
-            or your own prox.
+        scaling: A positive factor on each coordinate's step. Projections then use the norm that
+            it defines. It must be equal on all coordinates of your own prox.
         label: The name in plots and data frames.
     """
 

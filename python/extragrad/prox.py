@@ -134,10 +134,10 @@ def as_prox(prox: Any) -> Prox | None:
     return UserProx(prox)
 
 
-def even_blocks(prox: Prox | None, dim: int) -> list[tuple[slice, Prox]]:
-    """Return the blocks on which all coordinates must take the same step."""
+def user_blocks(prox: Prox | None, dim: int) -> list[tuple[slice, Prox]]:
+    """Return the blocks of the user's functions, each of which takes one step for all of x."""
     leaves = () if prox is None else prox.leaves(dim)
-    return [(span, leaf) for span, leaf in leaves if not isinstance(leaf, Box | L1 | Ball)]
+    return [(span, leaf) for span, leaf in leaves if isinstance(leaf, UserProx)]
 
 
 def compile_prox(prox: Prox, dim: int, dtype: np.dtype[Any]) -> Any:

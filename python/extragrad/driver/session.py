@@ -11,7 +11,7 @@ from extragrad.checks import Array
 from extragrad.driver.recorder import Recorder
 from extragrad.methods import Method
 from extragrad.problems import Problem
-from extragrad.prox import even_blocks
+from extragrad.prox import user_blocks
 from extragrad.reference import ReferenceEngine
 from extragrad.sampling import Full
 from extragrad.schedules import LONGEST_CHUNK
@@ -201,6 +201,6 @@ def _require_memory(problem: Problem, runs: int) -> None:
 
 
 def _require_even_blocks(problem: Problem, scaling: Array) -> None:
-    for span, leaf in even_blocks(problem.prox, problem.dim):
+    for span, leaf in user_blocks(problem.prox, problem.dim):
         if np.ptp(scaling[span]) > 0:
             raise ValueError(f"scaling must be equal on all coordinates of the prox {leaf!r}")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from extragrad import _native, checks, machine
 from extragrad.checks import Array
-from extragrad.prox import Prox, UserProx, as_prox, compile_prox
+from extragrad.prox import Prox, as_prox, compile_prox, user_blocks
 
 T = TypeVar("T")
 
@@ -101,8 +101,7 @@ class Problem(ABC):
     @property
     def _calls_python(self) -> bool:
         """Whether a step runs the user's Python code, which holds the GIL and may raise."""
-        leaves = () if self.prox is None else self.prox.leaves(self.dim)
-        return any(isinstance(leaf, UserProx) for _, leaf in leaves)
+        return self.prox is not None and bool(user_blocks(self.prox, self.dim))
 
     def _deterministic(self) -> "Problem":
         """Return the cheapest problem with the same F, for methods that draw nothing."""

@@ -27,8 +27,10 @@ def _apply_leaf(prox: Prox, x: Array, steps: Array) -> Any:
         return _onto_ball(x, steps, prox.radius)
     if isinstance(prox, UserProx):
         return prox.checked(x.copy(), float(steps[0]))
-    thresholds = (np.cumsum(np.sort(x)[::-1]) - 1) / np.arange(1, x.size + 1)
-    return np.maximum(x - thresholds.max(), 0)
+    shares = steps / steps.max() if steps.any() else np.ones(x.size)
+    order = np.argsort(-x / shares)
+    levels = (np.cumsum(x[order]) - 1) / np.cumsum(shares[order])
+    return np.maximum(x - levels.max() * shares, 0)
 
 
 def _onto_ball(x: Array, steps: Array, radius: float) -> Any:

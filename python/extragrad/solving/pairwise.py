@@ -22,8 +22,9 @@ def pairwise_gradients(problem: AUCRisk, task: Task, x: Array) -> Iterator[Progr
 
     def complete(w: Array, target: float) -> Array:
         """Add the best scalars, for pairs whose scores should differ by `target`."""
-        above, below = means @ w
-        return np.concatenate([w, [above, below, target - above + below]], dtype=problem.dtype)
+        point, (above, below) = np.empty_like(x), means @ w
+        point[:d], point[d:] = w, (above, below, target - above + below)
+        return point
 
     def multiply(vector: Array) -> Array:
         return out_of(task.evaluate(complete(into(vector), 0))[:d])
