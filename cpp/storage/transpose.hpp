@@ -17,6 +17,8 @@ void transpose(const T* from, Index pitch, Index rows, Index columns, T* to, Ind
   }
   // At a ragged edge the last tile overlaps the one before.
   for (Index top = 0; top < rows; top += side) {
+    // Callers go on with the strip to the right, which the hardware cannot foresee.
+    for (Index k = 0; k < side; ++k) prefetch(from + (top + k) * pitch + 2 * columns - 1);
     for (Index left = 0; left < columns; left += side) {
       const Index r = std::min(top, rows - side), c = std::min(left, columns - side);
       Eigen::internal::PacketBlock<Vec<T>, side> tile;
