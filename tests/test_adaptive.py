@@ -79,7 +79,7 @@ def test_the_theory_claims_nothing(method):
     problem = make("dense").problem
     with pytest.raises(eg.theory.NoGuaranteeError, match=r"AdaptiveEG|restart"):
         eg.theory.analyze(problem, method).bound(10)
-    with pytest.raises(ValueError, match="adaptive steps nor restarts"):
+    with pytest.raises(ValueError, match="no guarantee"):
         eg.theory.exact_error(problem, method, 10, None)
 
 

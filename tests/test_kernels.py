@@ -54,7 +54,7 @@ def test_a_packed_game_is_its_jacobian(n, sizes, dtype):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("paired", [False, True])
 @pytest.mark.parametrize("method", [eg.SSEG(0.05), eg.VREG(0.01, epoch=9)])
-def test_records_and_anchors_of_tall_rows_come_from_the_mean_matrix(form, paired, method):
+def test_frequent_records_of_tall_rows_come_from_the_mean_matrix(form, paired, method):
     rng = np.random.default_rng(0)
     left, right = rng.standard_normal((2, 300, 6)) * (rng.random((2, 300, 6)) < 0.5)
     y = rng.standard_normal(300)

@@ -110,3 +110,21 @@ def test_bad_options_are_named(runs, options):
 def test_distance_needs_a_solution():
     with pytest.raises(ValueError, match="solution="):
         eg.run(PROBLEM, eg.SSEG(), 10).plot(y="distance_sq")
+
+
+def test_a_solve_is_plotted_by_its_certificate():
+    X, y = np.split(np.random.default_rng(0).standard_normal((50, 4)), [3], axis=1)
+    result = eg.solve(eg.RobustRisk(X, y, loss="squared"), tol=1e-5)
+    ax = result.plot(relative=True)
+    certificates = result.history.certificate
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), certificates / certificates[0])
+    assert ax.get_legend().get_texts()[0].get_text() == result.label
+
+
+def test_a_bound_needs_the_runs_problem_and_its_first_distance():
+    game, other = (eg.datasets.quadratic_game(n=5, dim=dim) for dim in (2, 3))
+    first = eg.run(game, eg.SSEG(), 10, x0=np.ones(4))
+    result = eg.run(game, eg.SSEG(), 10, resume=first, solution=game.solution())
+    assert result.plot(bound=game).get_legend().get_texts()[0].get_text().endswith("(no bound)")
+    with pytest.raises(ValueError, match="bound has dimension 6, but a run has 4"):
+        result.plot(bound=other)

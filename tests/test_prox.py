@@ -111,6 +111,17 @@ def test_a_scaled_step_onto_a_simplex_is_optimal(seed, decades, size, backend):
     assert_allclose(x, np.maximum(target - level * scaling, 0), atol=1e-11)
 
 
+@pytest.mark.parametrize(
+    ("value", "scaling", "expected"),
+    [([-1, -1.5, 3], [1, 0.3, 0.1], [0, 1, 0]), ([1, 1, 2], [1, 1e-17, 1], [0.75, 0.25, 0])],
+)
+@pytest.mark.parametrize("backend", ["native", "reference"])
+def test_a_huge_scaled_step_onto_a_simplex(value, scaling, expected, backend):
+    problem = eg.AffineSum(np.zeros((1, 3, 3)), value, prox=eg.Simplex())
+    method = eg.SGDA(1e17, scaling=scaling)
+    assert_allclose(eg.run(problem, method, 1, x0=[0.75, 0.25, 0], backend=backend).x, expected)
+
+
 def test_blocks_take_their_pairs_in_any_collection():
     sizes, proxes = np.array([2, 3]), [eg.Simplex(), None]
     assert eg.Blocks(zip(sizes, proxes, strict=True)) == eg.Blocks((2, eg.Simplex()), (3, None))

@@ -332,3 +332,10 @@ def test_problems_methods_and_results_pickle(kind, prox):
     assert_same_outcome(copies[2], first)
     resumed = eg.run(*copies[:2], 9, resume=copies[2])
     assert_same_outcome(resumed, eg.run(problem, methods, 18, record_every=4))
+
+
+def test_the_backend_comes_from_the_result():
+    problem = make("dense").problem
+    first = eg.run(problem, eg.SSEG(), 5, backend="reference")
+    whole = eg.run(problem, eg.SSEG(), 10, backend="reference")
+    assert np.array_equal(eg.run(problem, eg.SSEG(), 5, resume=first).x, whole.x)

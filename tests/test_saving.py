@@ -174,7 +174,7 @@ def test_bad_arguments(result, path):
         result.save(path / "below")
     with pytest.raises(TypeError, match="path must be"):
         result.save(3)
-    with pytest.raises(TypeError, match="results must be"):
+    with pytest.raises(TypeError, match="takes a result"):
         eg.save(path, result)
 
 
@@ -208,6 +208,28 @@ def test_a_new_run_does_not_replace_a_checkpoint(result, path):
     with pytest.raises(FileExistsError, match="pass it as resume"):
         eg.run(make("dense").problem, eg.SSEG(), 5, checkpoint=path)
     assert eg.load(path).steps == 20
+
+
+def test_resuming_replaces_only_a_file_of_the_same_run(path):
+    problem, method = make("dense").problem, eg.SSEG(0.1)
+    first = eg.run(problem, method, 5)
+    others = [eg.run(problem, method, 5, seed=1), eg.run(make("game").problem, method, 5)]
+    for other in (*others, eg.run(problem, eg.SSEG(0.2), 5), [first, first], eg.solve(problem)):
+        eg.save(other, path)
+        before = path.read_bytes()
+        with pytest.raises(FileExistsError, match="does not resume"):
+            eg.run(problem, method, 5, resume=first, checkpoint=path)
+        assert path.read_bytes() == before
+    first.save(path)
+    eg.run(problem, method, 5, resume=eg.run(problem, method, 5, resume=first), checkpoint=path)
+    assert eg.load(path).steps == 15
+
+
+def test_mistaken_calls_of_save_name_the_mistake(result, path):
+    with pytest.raises(TypeError, match=r"save\(results, path\) .* not 'a.npz'"):
+        eg.save("a.npz", result)
+    with pytest.raises(IsADirectoryError, match="is a folder"):
+        eg.save(result, path.parent)
 
 
 def test_a_bad_checkpoint_is_refused_before_any_work(path):

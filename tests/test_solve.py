@@ -282,7 +282,8 @@ def test_a_long_chain_with_drift():
 
 def test_vreg_by_name_is_tuned_on_a_robust_risk():
     X, y = load_breast_cancer(return_X_y=True)
-    assert eg.solve(eg.RobustRisk(X, y, alpha=0.01), eg.VREG(), tol=1e-6).converged
+    result = eg.solve(eg.RobustRisk(X, y, alpha=0.01), eg.VREG(label="mine"), tol=1e-6)
+    assert (result.status, result.label) == ("converged", "mine")
 
 
 @pytest.mark.parametrize("prox", [eg.Simplex(), eg.Ball(0.01)])
@@ -297,3 +298,15 @@ def test_projections_do_not_tie_steps_together(prox):
     result = eg.solve(problem, tol=1e-10, max_passes=1500)
     assert result.converged
     assert np.linalg.norm(scales * (result.x - planted)) < 1e-7 * np.linalg.norm(scales * planted)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("softness", [1e-4, 1e-6, 1e-8, 1e-10])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_nearly_linear_coordinates_of_a_simplex(copies, softness, dtype):
+    soft = softness * np.array([[1, 2, -1], [3, 0, 1]])[:copies]
+    columns = np.vstack([soft, [[1, 0, 1], [0, 1, 2]]])
+    offset = [0.7] * copies + [0, 0.3]
+    result = eg.solve(eg.AffineSum([columns @ columns.T], offset, prox=eg.Simplex(), dtype=dtype))
+    assert result.converged
+    assert_allclose(result.x[copies:], [0.35, 0], atol=1e-3)

@@ -39,14 +39,14 @@ struct Runs {
 
 template <class T>
 std::shared_ptr<Engine<T>> make_engine(std::shared_ptr<Operator<T>> op,
-                                       std::shared_ptr<Operator<T>> mean,
+                                       std::shared_ptr<Operator<T>> monitor,
                                        std::shared_ptr<Sampler> sampler, const Prox<T>* prox,
                                        py::handle metric, Lookahead lookahead, Index anchor_every,
                                        double mix, bool averaged, bool adaptive, Index review_every,
                                        bool whole, double whole_calls, Index width, Bits seed,
                                        Bits first_run) {
   require(op && sampler && width > 0, "an engine needs an operator, a sampler and a method");
-  require(mean && mean->dim() == op->dim(), "the mean has the wrong size");
+  require(monitor && monitor->dim() == op->dim(), "the monitor has the wrong size");
   require(!prox || prox->dim == op->dim(), "the prox has the wrong size");
   require(lookahead != Lookahead::anchor || anchor_every > 0, "the recipe needs an anchor");
   require(review_every == 0 || (averaged && review_every > 0), "restarts need an average");
@@ -56,7 +56,8 @@ std::shared_ptr<Engine<T>> make_engine(std::shared_ptr<Operator<T>> op,
                      whole,
                      sampler->batch(),
                      width};
-  return std::make_shared<Engine<T>>(Job<T>{op, mean, sampler, plan, seed, first_run, whole_calls});
+  return std::make_shared<Engine<T>>(
+      Job<T>{op, monitor, sampler, plan, seed, first_run, whole_calls});
 }
 
 // `sizes` has the shape (steps or 1, methods, 2), and `records` (repeats, methods, slots, 3).

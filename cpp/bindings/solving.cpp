@@ -1,5 +1,6 @@
 #include "bindings/common.hpp"
 #include "methods/anderson.hpp"
+#include "methods/conjugate_gradients.hpp"
 
 namespace extragrad {
 namespace {
@@ -17,22 +18,11 @@ std::shared_ptr<Anderson<T>> make_anderson(const Operator<T>& op, const Prox<T>*
   return std::make_shared<Anderson<T>>(op, plan, step, memory, x.data(), value.data());
 }
 
-// One step of conjugate gradients, in place, given the `image` of the direction and the residual's
-// squared norm. Returns the new one, or NaN with nothing changed if the curvature is not positive.
-double conjugate_step(py::handle solution, py::handle residual, py::handle direction,
-                      Array<double> image, double square) {
-  const auto in_place = [&](py::handle array) {
-    return Eigen::VectorXd::Map(writable<double>(array, image.size()), image.size());
-  };
-  auto x = in_place(solution), r = in_place(residual), p = in_place(direction);
-  const auto q = Eigen::VectorXd::Map(image.data(), image.size());
-  const double curvature = p.dot(q);
-  if (!(curvature > 0)) return std::nan("");
-  x += square / curvature * p;
-  r -= square / curvature * q;
-  const double next = r.squaredNorm();
-  p = r + next / square * p;
-  return next;
+double step_in_place(py::handle solution, py::handle residual, py::handle direction,
+                     Array<double> image, double square) {
+  const Index dim = image.size();
+  return conjugate_step(writable<double>(solution, dim), writable<double>(residual, dim),
+                        writable<double>(direction, dim), image.data(), dim, square);
 }
 
 template <class T>
@@ -52,7 +42,7 @@ void define_solving(py::module_& module) {
 }  // namespace
 
 void bind_solving(py::module_& float64, py::module_& float32) {
-  float64.def("conjugate_step", &conjugate_step);
+  float64.def("conjugate_step", &step_in_place);
   define_solving<double>(float64);
   define_solving<float>(float32);
 }

@@ -37,9 +37,7 @@ class Engine {
   // Calls body(worker, i) for each i < tasks. `full_passes` says that tasks evaluate all of F.
   template <class Body>
   void share(Index tasks, int threads, bool full_passes, Body body) {
-    const bool large = job_.op->worth_a_team(false, job_.plan.batch) ||
-                       (full_passes && job_.mean->worth_a_team(true, 1));
-    if (2 * tasks <= threads && large) {
+    if (2 * tasks <= threads && job_.op->worth_a_team(full_passes, job_.plan.batch)) {
       Worker<T>& leader = *workers_[0];
       return leader.team().lead(threads, [&] {
         for (Index i = 0; i < tasks; ++i) body(leader, i);

@@ -12,7 +12,7 @@ namespace extragrad {
 template <class T>
 struct Job {
   std::shared_ptr<const Operator<T>> op;
-  std::shared_ptr<const Operator<T>> mean;  // for records and anchors: `op`, or one with the same F
+  std::shared_ptr<const Operator<T>> monitor;  // for residuals: `op`, or a cheaper one with its F
   std::shared_ptr<const Sampler> sampler;
   Plan<T> plan;
   Bits seed, first_run;
@@ -50,7 +50,7 @@ class Worker {
  public:
   explicit Worker(const Job<T>& job) : job_(job), recipe_(job.plan.recipe), dim_(job.op->dim()) {
     space_.scratch =
-        Buffer<T>(std::max(job.op->scratch_size(job.plan.width), job.mean->scratch_size(1)));
+        Buffer<T>(std::max(job.op->scratch_size(job.plan.width), job.monitor->scratch_size(1)));
     stepper_ = recipe_.adaptive ? std::make_unique<Adaptive<T>>(*job.op, job.plan, space_)
                                 : job.op->stepper(job.plan, space_);
     draws_.resize(stepper_->preferred_bundles());
@@ -129,7 +129,7 @@ class Worker {
 
   // |F(x)|, or under a prox |x - prox(x - F(x))|. `x` is padded.
   double residual(const T* x) {
-    job_.mean->mean({x, value_.data()}, space_);
+    job_.monitor->mean({x, value_.data()}, space_);
     auto value = as_array(value_.data(), dim_);
     if (job_.plan.prox.active()) {
       value = as_array(x, dim_) - value;
@@ -153,7 +153,7 @@ class Worker {
     if (!recipe_.anchored() || step % recipe_.anchor_every != 0 || !run.ledger->running()) return;
     stepper_->settle(run);
     std::copy_n(run.iterate, run.stride, run.anchor);
-    job_.mean->mean({run.anchor, run.anchor_value}, space_);
+    job_.op->mean({run.anchor, run.anchor_value}, space_);
     run.ledger->oracle_calls += job_.whole_calls;
   }
 

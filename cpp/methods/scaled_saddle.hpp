@@ -11,7 +11,7 @@
 #include <cmath>
 
 #include "methods/eager.hpp"
-#include "operators/objectives.hpp"
+#include "methods/response.hpp"
 
 namespace extragrad {
 

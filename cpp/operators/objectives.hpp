@@ -1,28 +1,16 @@
 // Saddle objectives that see a row only through its score s = row . w.
 //
 // Besides w, an objective has `scalars()` variables. Row i involves three of them: the first two,
-// and number own(i). respond() gives the factor on the row in F_i, and F_i at those three.
+// and number own(i).
 #pragma once
 
 #include <array>
 #include <cmath>
-#include <limits>
 
+#include "methods/response.hpp"
 #include "support/buffer.hpp"
 
 namespace extragrad {
-
-using Triple = std::array<double, 3>;
-
-struct Response {
-  double slope;
-  Triple scalars;
-};
-
-struct Range {
-  double lower = -std::numeric_limits<double>::infinity();
-  double upper = std::numeric_limits<double>::infinity();
-};
 
 struct Loss {
   double value, slope;

@@ -60,7 +60,7 @@ template <class T>
 class Simplex final : public BlockProx<T> {
  public:
   void apply(T* x, Index size, T, const T* metric, T* scratch) const override {
-    if (is_uneven(metric, size) && project_unevenly(x, size, metric)) return;
+    if (is_uneven(metric, size)) return project_unevenly(x, size, metric);
     auto values = as_array(x, size);
     // Working relative to the largest entry keeps the sum exact however far the point has moved.
     const T top = values.maxCoeff();
@@ -74,12 +74,17 @@ class Simplex final : public BlockProx<T> {
   }
 
  private:
-  // In the metric's norm the threshold is level * metric. Newton's method climbs to the level from
-  // one at which no entry exceeds 1. Returns false if rounding has left nothing to scale to sum 1.
-  static bool project_unevenly(T* x, Index size, const T* metric) {
+  // In the metric's norm the threshold is level * metric.
+  static void project_unevenly(T* x, Index size, const T* metric) {
     const auto factors = as_array(metric, size).template cast<double>();
     const auto point = as_array(x, size).template cast<double>();
-    double level = ((point - 1) / factors).maxCoeff();
+    // Lowering the largest entry to exactly 1 first leaves no large numbers to cancel later.
+    Index top;
+    const double first_level = ((point - 1) / factors).maxCoeff(&top);
+    as_array(x, size) = (point - first_level * factors).min(1.0).template cast<T>();
+    x[top] = 1;
+    // Newton's method climbs to the remaining level without overshooting.
+    double level = 0;
     for (;;) {
       double surplus = -1, slope = 0;
       for (Index j = 0; j < size; ++j) {
@@ -90,11 +95,7 @@ class Simplex final : public BlockProx<T> {
       if (!(surplus > 1e-15 && level + surplus / slope > level)) break;
       level += surplus / slope;
     }
-    const auto parts = (point - level * factors).max(0.0);
-    const double total = parts.sum();
-    if (!(total > 0 && std::isfinite(total))) return false;
-    as_array(x, size) = (parts / total).template cast<T>();
-    return true;
+    as_array(x, size) = (point - level * factors).max(0.0).template cast<T>();
   }
 
   // Michelot's passes drop candidates below a lower bound. When a pass drops few, a split at the

@@ -43,11 +43,6 @@ struct Prox {
 
   bool active() const { return lower || weight || !blocks.empty(); }
 
-  T separable(T x, Index j, T step) const {
-    if (weight) x -= clip(x, -step * weight[j], step * weight[j]);
-    return lower ? clip(x, lower[j], upper[j]) : x;
-  }
-
   // Coordinates j onward. Padding stays zero: bounds shared by all coordinates must admit zero.
   Vec<T> separable_vector(Vec<T> x, Index j, Vec<T> step) const {
     if (weight) {

@@ -179,7 +179,7 @@ class SparseRows {
     bool valid = dim <= std::numeric_limits<std::int32_t>::max() && starts[0] == 0;
     for (Index i = 1; i <= rows; ++i) {
       starts_[i] = starts[i];
-      valid &= (starts_[i - 1] <= starts_[i]) & (starts_[i] <= entries);
+      valid &= starts_[i - 1] <= starts_[i] && starts_[i] <= entries;
     }
     for (Index j = 0; j < entries; ++j) {
       const Int column = columns[j];

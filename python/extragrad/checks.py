@@ -3,6 +3,8 @@
 import math
 import numbers
 import operator
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,6 +60,13 @@ def instance(value: Any, name: str, kind: type) -> None:
     """Refuse a value of another type."""
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+
+
+def path(value: Any, name: str) -> Path:
+    """Return a file's path."""
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be a file's name or a Path, not {value!r}")
+    return Path(value)
 
 
 def precision(dtype: DTypeLike) -> np.dtype[Any]:

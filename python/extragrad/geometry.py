@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from extragrad import _native
 from extragrad.checks import Array
 from extragrad.problems import AffineProblem, Problem, RankOneSum
-from extragrad.prox import user_blocks
+from extragrad.prox import Simplex, UserProx
 
 _FIRST_PROBES, _PROBES_A_ROUND, _MOST_ROUNDS = 4, 8, 12
 
@@ -61,8 +60,13 @@ class Geometry:
     def metric(self) -> Array | None:
         """Factors on each coordinate's step, as far as the prox allows. None if all are alike."""
         problem, stiffness = self._problem, self.stiffness.copy()
-        for span, _ in user_blocks(problem.prox, problem.dim):
-            stiffness[span] = stiffness[span].max()
+        for span, leaf in () if problem.prox is None else problem.prox.leaves(problem.dim):
+            if isinstance(leaf, UserProx):
+                stiffness[span] = stiffness[span].max()
+            elif reach := 1 if isinstance(leaf, Simplex) else getattr(leaf, "radius", 0):
+                # A step that leaves a bounded set far behind gains nothing, and magnifies rounding.
+                least = np.finfo(problem.dtype).eps ** 0.25 * np.abs(self.value[span], dtype=float)
+                stiffness[span] = np.maximum(stiffness[span], least / reach)
         if stiffness.max() <= 2 * stiffness.min():
             return None
         return np.asarray(np.maximum(stiffness.min() / stiffness, 1e-30), problem.dtype)
@@ -109,10 +113,6 @@ class Geometry:
                 return np.asarray(np.nan_to_num(change / length, posinf=0, neginf=0))
             length *= 1e3
         return np.zeros(problem.dim)
-
-    def padded(self, metric: Array | None) -> Array | None:
-        """Lay a metric out for the core."""
-        return None if metric is None else _native.padded(metric, self._problem.dtype)
 
     def _evaluate(self, x: Array) -> Array:
         self.evaluations += 1

@@ -21,6 +21,7 @@ _X_LABELS = {"step": "step", "oracle_calls": "oracle calls", "time": "time (s)"}
 _Y_LABELS = {
     "distance_sq": r"$\|x_k - x^*\|^2$",
     "residual": "residual",
+    "certificate": "certificate",
     "mean_residual_sq": r"mean of $\|F(x_j)\|^2$ over $j \leq k$",
 }
 _OURS = "extragrad curve"
@@ -31,7 +32,7 @@ def plot(
     results: Result | Sequence[Result] | Mapping[str, Result],
     *,
     x: Literal["step", "oracle_calls", "time"] = "step",
-    y: Literal["distance_sq", "residual", "mean_residual_sq"] | None = None,
+    y: Literal["distance_sq", "residual", "certificate", "mean_residual_sq"] | None = None,
     relative: bool = False,
     band: Literal["confidence", "spread"] | None = "confidence",
     bound: Problem | Guarantee | Sequence[Guarantee | None] | None = None,
@@ -42,7 +43,8 @@ def plot(
     Args:
         results: The runs. A mapping's keys replace their labels.
         x: What to plot against.
-        y: What to plot. By default the squared distance if every run recorded it. The running
+        y: What to plot. By default the squared distance if every run recorded it, the
+            certificate if all come from `solve`, and otherwise the residual. The running
             mean of the squared residual, which is what the theory bounds when mu = 0, needs
             `record_every=1`.
         relative: Whether to divide each curve by its first value.
@@ -58,10 +60,13 @@ def plot(
     labelled = _labelled(results)
     runs = [result for _, result in labelled]
     with_distance = all(result.history.distance_sq is not None for result in runs)
-    y = y or ("distance_sq" if with_distance else "residual")
+    solved = all(result.history.certificate is not None for result in runs)
+    y = y or ("distance_sq" if with_distance else "certificate" if solved else "residual")
     for name, value, choices in (("x", x, _X_LABELS), ("y", y, _Y_LABELS), ("band", band, _BANDS)):
         if value not in choices:
             raise ValueError(f"{name} must be one of {list(choices)}, not {value!r}")
+    if y == "certificate" and not solved:
+        raise ValueError("y='certificate' needs results of solve")
     if not with_distance and (y == "distance_sq" or bound is not None):
         raise ValueError("the distance and the bound need runs that were given solution=")
     if bound is not None and y == "residual":
@@ -73,10 +78,10 @@ def plot(
     legend = []
     for (label, result), values, ceiling in zip(labelled, curves, bounds, strict=True):
         positions = np.nanmean(np.atleast_2d(getattr(result.history, x)), axis=0)
-        unit = (values[:, 0].mean() or 1.0) if relative else 1.0
+        unit = (next(iter(values.mean(axis=0).compressed()), 0) or 1.0) if relative else 1.0
         line = _draw_curve(ax, positions, values / unit, band)
         notes = []
-        if lost := len(values) - values[:, -1].count():
+        if lost := np.count_nonzero(result.diverged):
             notes.append(f"{lost} of {len(values)} diverged")
         if ceiling is not None:
             ax.plot(positions, ceiling / unit, "--", color=line.get_color(), linewidth=1)
@@ -106,7 +111,7 @@ def _labelled(results: Any) -> list[tuple[str, Result]]:
 
 
 def _values(result: Result, y: str) -> Any:
-    """Return one row for each repeat, masked from where it diverged."""
+    """Return one row for each repeat, masked where it has diverged or was not measured."""
     history = result.history
     if y != "mean_residual_sq":
         return np.ma.masked_invalid(np.atleast_2d(getattr(history, y)))
@@ -121,6 +126,8 @@ def _guarantees(bound: Any, runs: list[Result]) -> list[Guarantee | None]:
         return [None] * len(runs)
     guarantees: list[Guarantee | None]
     if isinstance(bound, Problem):
+        if other := {result.x.shape[-1] for result in runs} - {bound.dim}:
+            raise ValueError(f"bound has dimension {bound.dim}, but a run has {other.pop()}")
         guarantees = [analyze(bound, result.method) for result in runs]
     else:
         guarantees = list(bound) if isinstance(bound, Iterable) else [bound]
@@ -135,6 +142,8 @@ def _bound_along(guarantee: Guarantee | None, result: Result, y: str) -> Array |
     if guarantee is None or result.history.step[0] != 0:
         return None
     start = np.asarray(result.history.distance_sq)[..., 0].mean()
+    if np.isnan(start):  # The solution was first given on resuming.
+        return None
     bound = guarantee.bound if y == "distance_sq" else guarantee.residual_bound
     try:
         return bound(result.history.step, distance_sq=start)

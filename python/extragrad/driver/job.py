@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from extragrad.driver.recorder import Recorder, default_spacing
 from extragrad.driver.request import Request
 from extragrad.driver.resume import require_same_values
 from extragrad.driver.session import Session
 from extragrad.problems import Problem
-from extragrad.state import ORACLE_CALLS, STOPPED_AT, State
+from extragrad.state import ORACLE_CALLS, State
 
 
 class Job:
@@ -51,8 +49,7 @@ class Job:
     @property
     def finished(self) -> bool:
         """Whether the last step is taken, or all runs have diverged."""
-        session = self.session
-        return session.step >= self.end or session.state.ledger[..., STOPPED_AT].max() < np.inf
+        return self.session.step >= self.end or self.session.all_diverged
 
     def chunks(self) -> Iterator[int]:
         """Take the steps. Yields each chunk's length."""

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from extragrad import checks
 from extragrad.checks import Array
 from extragrad.driver.fingerprint import Fingerprint, id_of, kind_of, some_step_sizes
@@ -76,6 +78,16 @@ def require_same_values(problem: Problem, request: Request, x: Array) -> None:
         raise ValueError("resume comes from a different problem: its components' values differ")
     if not saved.same_step_sizes(found):
         raise ValueError("resume comes from a different method: its schedule gave other steps")
+
+
+def is_same_run(one: Result, other: Result) -> bool:
+    """Tell whether two results of `run` began alike: with one method, seed, start and residual."""
+    ours, theirs = (np.asarray(result.history.residual)[..., 0] for result in (one, other))
+    return (
+        (one.seed, _comparable(one.method)) == (other.seed, _comparable(other.method))
+        and np.array_equal(one.x0, other.x0)
+        and np.array_equal(ours, theirs, equal_nan=True)
+    )
 
 
 def _resolved_as_before(problem: Problem, given: Method, earlier: Result) -> Method:

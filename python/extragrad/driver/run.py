@@ -29,7 +29,11 @@ class _Zero(int):
     """A default that `resume` can tell from a seed that the caller chose."""
 
 
-_DEFAULT_SEED = _Zero()
+class _Word(str):
+    """The same for `backend`."""
+
+
+_DEFAULT_SEED, _DEFAULT_BACKEND = _Zero(), _Word("native")
 
 
 @overload
@@ -49,7 +53,7 @@ def run(  # type: ignore[misc]
     solution: ArrayLike | None = None,
     record_every: int | None = None,
     threads: int | None = None,
-    backend: str = "native",
+    backend: str = _DEFAULT_BACKEND,
     resume: Result | Sequence[Result] | FilePath | None = None,
     executor: "Executor | None" = None,
     checkpoint: FilePath | None = None,
@@ -76,10 +80,10 @@ def run(  # type: ignore[misc]
         backend: "native", or "reference" for plain NumPy on the same draws.
         resume: A result of this problem and method to go on from, bit for bit; for a list of
             methods a list of results; or a file that holds them. It supplies `x0`, `seed`,
-            `repeats`, `solution` and `record_every`.
+            `repeats`, `solution`, `record_every` and `backend`.
         executor: A `concurrent.futures.Executor` over which to spread repeats and methods.
         checkpoint: A file to save the results to: at the start, at intervals, after Ctrl-C and at
-            the end. Only a call with `resume` may replace an existing file.
+            the end. An existing file is replaced only if it holds the runs that are resumed.
         checkpoint_every: The seconds between checkpoints.
 
     Returns:
@@ -104,13 +108,14 @@ def run(  # type: ignore[misc]
         repeats,
         None if solution is None else problem._point(solution, "solution").copy(),
         None if record_every is None else checks.count(record_every, "record_every"),
-        backend,
+        str(backend),
     )
     if earlier is None:
         requests = [Request(m, m.resolve(problem, settings.steps), settings) for m in given]
     else:
         chosen_seed = None if seed is _DEFAULT_SEED else seed
-        passed = (steps, x0, chosen_seed, repeats, solution, record_every, backend)
+        chosen_backend = None if backend is _DEFAULT_BACKEND else backend
+        passed = (steps, x0, chosen_seed, repeats, solution, record_every, chosen_backend)
         left_open = [name for name, v in zip(Settings._fields, passed, strict=True) if v is None]
         requests = [
             resumed(problem, m, settings, left_open, result)
@@ -127,7 +132,7 @@ def run(  # type: ignore[misc]
 
     checkpoints = None
     if checkpoint is not None:
-        checkpoints = Checkpoints(checkpoint, checkpoint_every, gather, resuming=bool(earlier))
+        checkpoints = Checkpoints(checkpoint, checkpoint_every, gather, resumed=earlier)
     progress = Progress(sum([job.settings.steps for job in jobs]))
     try:
         for length in _chunks(jobs, executor, 1 if threads is None else local_threads):

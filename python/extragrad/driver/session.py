@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -73,25 +74,21 @@ class Session:
             problem = problem._deterministic()
         costs, evaluations = problem._costs, 1 if recipe.lookahead in ("none", "past") else 2
         evaluation = costs.whole if whole else costs.component * max(sampler.batch / 2, 1)
-        step_cost, mean = evaluations * evaluation, problem
-        # The length of the run has no say in this, so that resuming changes no bit.
-        dense_records = record_every and record_every * step_cost < 2 * costs.whole
-        if (recipe.anchor_every or dense_records) and not self._in_python:
-            mean = _for_many_passes(problem)
+        step_cost, monitor = evaluations * evaluation, problem
+        # The length of the run has no say in this, so that resuming changes no bit of a history.
+        if record_every and record_every * step_cost < 2 * costs.whole and not self._in_python:
+            monitor = _for_many_records(problem)
         self.engine: Any
         if self._in_python:
             compiled = backend != "reference"
             self.engine = ReferenceEngine(problem, method, seed, first_run, compiled=compiled)
         else:
-            metric = (
-                None if method.scaling is None else _native.padded(method.scaling, problem.dtype)
-            )
             self.engine = problem._core.Engine(
                 problem._operator,
-                mean._operator,
+                monitor._operator,
                 sampler,
                 problem._compiled_prox,
-                metric,
+                problem._padded(method.scaling),
                 _LOOKAHEADS[recipe.lookahead],
                 *recipe[1:4],
                 recipe.adaptive,
@@ -104,7 +101,7 @@ class Session:
             )
 
         self.step_cost = count * step_cost
-        self.record_cost = count * (mean._costs.whole + problem.dim + 30)
+        self.record_cost = count * (monitor._costs.whole + problem.dim + 30)
         self._anchor_cost = self.record_cost / recipe.anchor_every if recipe.anchor_every else 0
         self._constant = all(m.schedule == "constant" for m in methods)
         self._sizes = np.array([[m._base_sizes for m in methods]])
@@ -119,6 +116,11 @@ class Session:
     def step(self) -> int:
         """The number of steps taken."""
         return int(self.state.position[0])
+
+    @property
+    def all_diverged(self) -> bool:
+        """Whether no run can go on."""
+        return bool(self.state.ledger[..., STOPPED_AT].max() < np.inf)
 
     def points(self) -> Array:
         """Return each run's average if it keeps one, or else its iterate."""
@@ -159,7 +161,7 @@ class Session:
             if recorder is not None:
                 recorder.clock(now)
             yield count
-            if now < end and self.state.ledger[..., STOPPED_AT].max() < np.inf:
+            if now < end and self.all_diverged:
                 return
 
     def _advance(self, now: int, count: int, threads: int, recorder: Recorder | None) -> None:
@@ -176,10 +178,15 @@ class Session:
         self.state = state
 
 
-def _for_many_passes(problem: Problem) -> Problem:
-    """Return the problem, or its mean matrix if that soon pays for itself."""
-    quick = problem._averaging_cost <= _MOST_AVERAGING_PASSES * problem._costs.whole
-    return problem._deterministic() if quick else problem
+def _for_many_records(problem: Problem) -> Problem:
+    """Return the problem, or its mean matrix if that soon pays for itself.
+
+    Anchors never use it, since its rounding would then limit the iterates' accuracy.
+    """
+    if problem._averaging_cost <= _MOST_AVERAGING_PASSES * problem._costs.whole:
+        with suppress(ValueError):  # The mean overflows.
+            return problem._deterministic()
+    return problem
 
 
 def _limits(problem: Problem, methods: Sequence[Method], start: Array) -> list[float]:

@@ -44,7 +44,9 @@ class AffineSum(AffineProblem):
             A = checks.real(A, "A")
             shape = A.shape
         if len(shape) != 3 or shape[1] != shape[2] or 0 in shape:
-            raise ValueError(f"A must have shape (n, d, d) with n, d >= 1, not {shape}")
+            raise ValueError(
+                f"A must have shape (n, d, d) with n, d >= 1, not {shape}{_hint(shape)}"
+            )
         n, dim, _ = shape
         super().__init__(n, dim, prox, dtype)
         if self._is_sparse:
@@ -149,9 +151,11 @@ class QuadraticGame(TwoPlayers, AffineSum):
         dtype: DTypeLike = np.float64,
     ) -> None:
         blocks = {"A": checks.real(A, "A"), "B": checks.real(B, "B"), "C": checks.real(C, "C")}
-        if blocks["B"].ndim != 3 or blocks["B"].size == 0:
-            raise ValueError(f"B must have shape (n, p, q) with no size 0, not {blocks['B'].shape}")
-        n, p, q = blocks["B"].shape
+        if len(shape := blocks["B"].shape) != 3 or 0 in shape:
+            raise ValueError(
+                f"B must have shape (n, p, q) with no size 0, not {shape}{_hint(shape)}"
+            )
+        n, p, q = shape
         for name, shape in (("A", (n, p, p)), ("C", (n, q, q))):
             if blocks[name].shape != shape:
                 raise ValueError(
@@ -180,6 +184,10 @@ def averaged(problem: AffineProblem) -> AffineSum:
         return AffineSum(matrices, problem._mean_offset, prox=problem.prox, dtype=problem.dtype)
 
     return problem._memo("averaged", build)
+
+
+def _hint(shape: tuple[int, ...]) -> str:
+    return "; put a single matrix in a list" if len(shape) == 2 else ""
 
 
 def _dense_offsets(value: Any, name: str, n: int, dim: int, dtype: np.dtype[Any]) -> Array:

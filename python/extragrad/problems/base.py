@@ -15,7 +15,9 @@ T = TypeVar("T")
 
 
 class Costs(NamedTuple):
-    """Rough times in nanoseconds. They space the history and size chunks, and change no iterate.
+    """Rough times in nanoseconds, which space the history and size chunks.
+
+    They change no iterate of `run`, but they do steer `solve` among its strategies.
 
     Attributes:
         component: To evaluate one component, at least.
@@ -145,6 +147,10 @@ class Problem(ABC):
             self._memos[key] = compute()
         value: T = self._memos[key]
         return value
+
+    def _padded(self, metric: Array | None) -> Array | None:
+        """Lay a metric out for the core."""
+        return None if metric is None else _native.padded(metric, self.dtype)
 
     def _point(self, x: ArrayLike, name: str = "x") -> Array:
         return checks.vector(x, name, self.dim, self.dtype)

@@ -28,6 +28,10 @@ def _apply_leaf(prox: Prox, x: Array, steps: Array) -> Any:
     if isinstance(prox, UserProx):
         return prox.checked(x.copy(), float(steps[0]))
     shares = steps / steps.max() if steps.any() else np.ones(x.size)
+    # A multiple of the shares changes nothing, and this one leaves no large numbers to cancel.
+    top = np.argmax((x - 1) / shares)
+    x = np.minimum(x - (x[top] - 1) / shares[top] * shares, 1)
+    x[top] = 1
     order = np.argsort(-x / shares)
     levels = (np.cumsum(x[order]) - 1) / np.cumsum(shares[order])
     return np.maximum(x - levels.max() * shares, 0)

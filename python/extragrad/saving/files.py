@@ -3,12 +3,13 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from extragrad import checks
 from extragrad._version import __version__
 from extragrad.result import Result
 from extragrad.saving.encoding import Decoder, Encoder
@@ -30,11 +31,11 @@ def save(results: Result | Iterable[Result], path: FilePath) -> None:
         results: What `run` or `solve` returned.
         path: The file, named exactly so.
     """
-    listed = isinstance(results, Iterable)
-    items = list(results) if isinstance(results, Iterable) else [results]
+    listed = isinstance(results, Iterable) and not isinstance(results, str | Mapping)
+    items = checks.listed(results, "results") if listed else [results]
     for item in items:
         if not isinstance(item, Result):
-            raise TypeError(f"results must be a result or a list of them, not {item!r}")
+            raise TypeError(f"save(results, path) takes a result or a list of them, not {item!r}")
     encoder = Encoder()
     header = {
         "format": _FORMAT,
@@ -45,7 +46,7 @@ def save(results: Result | Iterable[Result], path: FilePath) -> None:
         "results": [encoder.encode(item, str(k)) for k, item in enumerate(items)],
     }
     members: dict[str, Any] = {"header": np.bytes_(json.dumps(header).encode()), **encoder.arrays}
-    with _replacing(_checked(path)) as file:
+    with _replacing(checks.path(path, "path")) as file:
         np.savez(file, **members)
 
 
@@ -61,7 +62,7 @@ def load(path: FilePath) -> Any:
     Raises:
         ValueError: If the file is damaged, holds something else, or has a newer format.
     """
-    path = _checked(path)
+    path = checks.path(path, "path")
     with path.open("rb") as file:
         foreign = ValueError(f"{path} is not a result saved by extragrad")
         if not b"PK".startswith(file.read(2)):
@@ -81,12 +82,6 @@ def load(path: FilePath) -> Any:
         with _reported_as_damage(path):
             results = list(Decoder(dict(archive), header["ledger"]).decode(header["results"]))
             return results if header["listed"] else results[0]
-
-
-def _checked(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a file's name or a Path, not {path!r}")
-    return Path(path)
 
 
 def _header(archive: Any) -> dict[str, Any] | None:
@@ -114,6 +109,8 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
     path = path.resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: its folder does not exist")
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot save to {path}: it is a folder")
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
         with partial.open("xb") as file:

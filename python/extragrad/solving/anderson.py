@@ -22,7 +22,7 @@ def anderson(task: Task, x: Array) -> Iterator[Progress]:
     iteration = problem._core.Anderson(
         problem._operator,
         problem._compiled_prox,
-        geometry.padded(geometry.metric),
+        problem._padded(geometry.metric),
         geometry.metric_step,
         memory,
         x,

@@ -142,7 +142,7 @@ class RelativeResidual:
         if metric is not None:
             step = geometry.metric_step
             moved = problem._compiled_prox.apply(
-                x - step * metric * value, step, geometry.padded(metric)
+                x - step * metric * value, step, problem._padded(metric)
             )
             sizes.append(norm((x - moved) / self._root) / step)
         return sizes

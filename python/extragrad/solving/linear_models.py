@@ -48,12 +48,14 @@ def _linear_strategies(problem: LinearSaddle, task: Task) -> list[Strategy]:
 
 @following.register(LinearSaddle)
 def _following(problem: LinearSaddle, task: Task, method: Method) -> Strategy:
-    if method == VREG():
-        return partial(_retuned_rounds, problem, task)
+    if method._with(label=None) == VREG():
+        return partial(_retuned_rounds, problem, task, label=method.label or "VREG")
     return following.dispatch(Problem)(problem, task, method)
 
 
-def _retuned_rounds(problem: LinearSaddle, task: Task, x: Array) -> Iterator[Progress]:
+def _retuned_rounds(
+    problem: LinearSaddle, task: Task, x: Array, label: str = "VREG"
+) -> Iterator[Progress]:
     start = task.best.evidence
     pilot = (
         RiskPilot(problem, start) if isinstance(problem, ReweightedRisk) else Pilot(problem, start)
@@ -75,7 +77,7 @@ def _retuned_rounds(problem: LinearSaddle, task: Task, x: Array) -> Iterator[Pro
         point = problem._assess(frame.back(end))
         verdict = gap_verdict(problem._as_gap(point))
         passes = 1 + ledger[ORACLE_CALLS] / problem.n
-        yield Progress(verdict.x, "VREG", session.step, passes, verdict=verdict)
+        yield Progress(verdict.x, label, session.step, passes, verdict=verdict)
 
         if ledger[STOPPED_AT] < np.inf or not record.admits(point):
             pilot.retreat()

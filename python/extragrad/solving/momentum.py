@@ -14,7 +14,7 @@ def momentum(task: Task, x: Array) -> Iterator[Progress]:
     """Take proximal gradient steps with momentum, which is dropped whenever it points uphill."""
     problem, geometry = task.problem, task.geometry
     metric = np.ones(1, x.dtype) if geometry.metric is None else geometry.metric
-    step, padded = geometry.metric_step, geometry.padded(geometry.metric)
+    step, padded = geometry.metric_step, problem._padded(geometry.metric)
     ahead, value = x, task.evaluate(x)
     value_ahead, streak = value, 0
     while np.isfinite(value).all():

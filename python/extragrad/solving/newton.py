@@ -63,7 +63,7 @@ class _Units:
 
     def __init__(self, task: Task) -> None:
         self._task, problem, geometry = task, task.problem, task.geometry
-        self._metric = geometry.padded(geometry.metric)
+        self._metric = problem._padded(geometry.metric)
         metric = np.ones(problem.dim) if geometry.metric is None else geometry.metric
         self.size = np.sqrt(geometry.metric_step * metric)
         self._matrix = None

@@ -11,6 +11,7 @@ from extragrad.methods import AdaptiveEG
 from extragrad.problems import MatrixGame
 from extragrad.problems.hooks import Gap
 from extragrad.solving.interior_point import interior_point_cost, interior_points
+from extragrad.solving.stepping import take_steps
 from extragrad.solving.task import Progress, Task
 from extragrad.state import ORACLE_CALLS, STEP
 
@@ -98,9 +99,7 @@ def _narrow_gap(task: Task, session: Session, target: float, most_steps: float) 
     fewest = min(1e5 / session.step_cost, 64)
     while True:
         reviews = 1 + int(max(fewest, session.step / 32)) // _REVIEW_EVERY
-        for _ in session.chunks(session.step + reviews * _REVIEW_EVERY):
-            if task.seconds_left <= 0:
-                break
+        take_steps(task, session, reviews * _REVIEW_EVERY)
         point = _measure(task, game, game._compiled_prox.apply(session.points()[0, 0], 1.0, None))
         if point.gap <= target or session.step >= most_steps or task.seconds_left <= 0:
             return point

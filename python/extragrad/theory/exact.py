@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 from extragrad import checks
 from extragrad.checks import Array
 from extragrad.draw_laws import Law, law_of
-from extragrad.methods import EG, ISEG, SSEG, AdaptiveEG, Method
+from extragrad.methods import SSEG, Method
 from extragrad.problems import AffineProblem, Problem
 from extragrad.sampling import Full
+from extragrad.theory.analysis import require_covered
 
 Step = Callable[[Array, float, float], Any]
 
@@ -46,10 +47,7 @@ def exact_error(problem: Problem, method: Method, steps: int, x0: ArrayLike | No
     """
     if not isinstance(problem, AffineProblem) or problem.prox is not None:
         raise ValueError("problem must be affine and have no prox for exact_error")
-    if not isinstance(method, EG | SSEG | ISEG) or method.averaged or method.scaling is not None:
-        raise ValueError("exact_error takes EG, SSEG or ISEG, without averaging or scaling")
-    if isinstance(method, AdaptiveEG) or method.restart:
-        raise ValueError("exact_error takes neither adaptive steps nor restarts")
+    require_covered(problem, method)
     steps = checks.count(steps, "steps", 0, _MOST_STEPS)
     start = np.zeros(problem.dim) if x0 is None else checks.vector(x0, "x0", problem.dim)
     if isinstance(method.sampler, Full):
