@@ -40,7 +40,7 @@ struct SmallKernel {
  private:
   EIGEN_ALWAYS_INLINE void multiply(const Draw& draw, bool with_offset, Columns<T> io,
                                     Workspace<T>& space) const {
-    if (draw.size == 0) std::fill_n(io.out, fixed_size, T(0));
+    if (draw.size <= 0) std::fill_n(io.out, fixed_size, T(0));
     for (Index j = 0; j < draw.size; ++j) {
       const Term<T> term{op.component(draw.index[j], space), static_cast<T>(draw.weight[j]),
                          with_offset, j > 0};
