@@ -16,7 +16,7 @@ Array<T> evaluate(const Operator<T>& op, const Array<T>& x, const Draw& draw, in
   {
     py::gil_scoped_release unlocked;
     Workspace<T> space;
-    space.scratch = Buffer<T>(op.scratch_size(1));
+    space.scratch = Buffer<T>::unset(op.scratch_size(1));
     space.team.lead(op.worth_a_team(draw.whole(), double(draw.size)) ? threads : 1, [&] {
       const Columns<T> io{in.data(), out.data()};
       linear ? op.change(draw, io, zero.data(), spare.data(), space) : op.evaluate(draw, io, space);

@@ -226,7 +226,8 @@ class Scaled final : public Stepper<typename Model::Scalar> {
       }
     }
 
-    const auto look_ahead = [&](const Index* entry) { lookout.pass(entry); };
+    const auto look_ahead = [&](const Index* entry)
+                                __attribute__((always_inline)) { lookout.pass(entry); };
     double half_factor = 0;
     if (two) {
       const T reach = first_.read(first, point(form.scale, form.shift), true, look_ahead);
@@ -235,7 +236,9 @@ class Scaled final : public Stepper<typename Model::Scalar> {
       first_.scatter(first, half_factor, u);
     }
     const T reach = second_.read(update, point(half_scale, half_shift), !run.anchor,
-                                 [&](const Index* entry) { same ? void() : look_ahead(entry); });
+                                 [&](const Index* entry) __attribute__((always_inline)) {
+                                   same ? void() : look_ahead(entry);
+                                 });
     if (!(size.update * reach <= form.limit)) {
       if (two) first_.scatter(first, -half_factor, u);
       return false;

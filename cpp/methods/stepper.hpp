@@ -54,7 +54,7 @@ struct Segment {
 template <class T>
 struct Workspace {
   Team team;
-  Buffer<T> scratch;
+  Buffer<T> scratch;  // its contents last for one evaluation, or from one merge to the next
   std::vector<std::atomic<Index>> progress;  // for the team's tasks to tell each other
 };
 

@@ -59,7 +59,9 @@ class ModelSum : public Operator<typename Model::Scalar> {
   // Each shard of a long sum has its own total. Their number never depends on the threads.
   Index shards(double components) const {
     const double entries = std::min(components / double(n_), 1.0) * double(model_.entries());
-    const auto wanted = static_cast<Bits>(entries / std::max(8.0 * double(dim_), 16384.0));
+    // A total costs several passes over `dim` values that are not in cache.
+    const auto wanted =
+        static_cast<Bits>(std::min(entries / 16384, std::sqrt(entries / double(4 * dim_))));
     return std::clamp<Index>(std::bit_floor(wanted), 1, 16);
   }
 

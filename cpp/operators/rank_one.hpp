@@ -126,18 +126,22 @@ class RankOne {
 
   template <class Visit>
   void for_each_coordinate(Index i, Visit visit) const {
-    on_rows([&](const Rows& rows) { rows[i].for_each_column(visit); });
+    (*left_)[i].for_each_column(visit);
+    if (right_ != left_) (*right_)[i].for_each_column(visit);
   }
 
   EIGEN_ALWAYS_INLINE void prefetch_extent(Index i) const {
     prefetch(facts_.data() + i);
-    on_rows([&](const Rows& rows) { rows.prefetch_extent(i); });
+    left_->prefetch_extent(i);
+    if (right_ != left_) right_->prefetch_extent(i);
   }
   EIGEN_ALWAYS_INLINE void prefetch_entries(Index i) const {
-    on_rows([&](const Rows& rows) { rows[i].prefetch_entries(); });
+    (*left_)[i].prefetch_entries();
+    if (right_ != left_) (*right_)[i].prefetch_entries();
   }
   EIGEN_ALWAYS_INLINE void prefetch_targets(Index i, const T* x) const {
-    on_rows([&](const Rows& rows) { rows[i].prefetch_targets(x); });
+    (*left_)[i].prefetch_targets(x);
+    if (right_ != left_) (*right_)[i].prefetch_targets(x);
   }
 
  private:
@@ -145,12 +149,6 @@ class RankOne {
   struct Facts {
     T target, overlap;  // y_i and v_i . u_i
   };
-
-  template <class Body>
-  EIGEN_ALWAYS_INLINE void on_rows(Body body) const {
-    body(*left_);
-    if (right_ != left_) body(*right_);
-  }
 
   std::shared_ptr<const Rows> left_, right_;
   Buffer<Facts> facts_;
