@@ -102,7 +102,7 @@ class Session:
 
         self.step_cost = count * step_cost
         self.record_cost = count * (monitor._costs.whole + problem.dim + 30)
-        self._anchor_cost = self.record_cost / recipe.anchor_every if recipe.anchor_every else 0
+        self._anchor_cost = count * (costs.whole + problem.dim) / (recipe.anchor_every or np.inf)
         self._constant = all(m.schedule == "constant" for m in methods)
         self._sizes = np.array([[m._base_sizes for m in methods]])
 
