@@ -7,7 +7,7 @@ import numpy as np
 
 from extragrad.checks import Array
 from extragrad.problems import AffineProblem, Problem, RankOneSum
-from extragrad.prox import Simplex, UserProx
+from extragrad.prox import Ball, Prox, Simplex, UserProx
 
 _FIRST_PROBES, _PROBES_A_ROUND, _MOST_ROUNDS = 4, 8, 12
 
@@ -63,7 +63,7 @@ class Geometry:
         for span, leaf in () if problem.prox is None else problem.prox.leaves(problem.dim):
             if isinstance(leaf, UserProx):
                 stiffness[span] = stiffness[span].max()
-            elif reach := 1 if isinstance(leaf, Simplex) else getattr(leaf, "radius", 0):
+            elif reach := _reach(leaf):
                 # A step that leaves a bounded set far behind gains nothing, and magnifies rounding.
                 least = np.finfo(problem.dtype).eps ** 0.25 * np.abs(self.value[span], dtype=float)
                 stiffness[span] = np.maximum(stiffness[span], least / reach)
@@ -155,6 +155,11 @@ def largest_gain(linear: Callable[[Array], Array], vector: Array) -> float:
             vector = linear(vector / size)
         gains.append(norm(vector))
     return max(gains)
+
+
+def _reach(leaf: Prox) -> float:
+    """Return the size of a simplex or ball, and 0 for any other prox."""
+    return 1 if isinstance(leaf, Simplex) else leaf.radius if isinstance(leaf, Ball) else 0
 
 
 def _row_sizes(responses: Array) -> Array:

@@ -123,4 +123,4 @@ def _evaluate(function: Function, k: Array) -> list[Array]:
         values = list(np.atleast_2d(checks.real([function(int(one)) for one in k], name).T))
     if len(values) not in (1, 2) or values[0].ndim != 1:
         raise ValueError("schedule must give one number, or a pair, for each k")
-    return [checks.real(part, name).astype(np.float64) for part in values]
+    return [checks.real(part, name).astype(np.float64, copy=False) for part in values]

@@ -135,4 +135,5 @@ def banded_solver(matrix: Any, most_work: float = np.inf) -> Callable[[Array], A
         factors = splu(banded.tocsc(), "NATURAL")
     except RuntimeError:  # It is exactly singular.
         return None
-    return lambda target: factors.solve(target[order])[np.argsort(order)]
+    back = np.argsort(order)
+    return lambda target: factors.solve(target[order])[back]

@@ -9,7 +9,7 @@ from extragrad import _native, checks
 from extragrad.checks import Array
 from extragrad.problems.affine import AffineProblem
 from extragrad.problems.affine_sum import averaged
-from extragrad.problems.base import Costs
+from extragrad.problems.base import Costs, Problem
 
 
 def compile_rows(matrix: Any) -> Any:
@@ -27,6 +27,12 @@ def compile_rows(matrix: Any) -> Any:
     matrix.indices = rows.columns.astype(index_type, copy=False)
     matrix.indptr = matrix.indptr.astype(index_type)
     return rows
+
+
+def sparse_gram(problem: Problem, rows: Any, weights: Array) -> Array:
+    """Return X' diag(weights) X as a dense matrix, for sparse rows from `compile_rows`."""
+    half = problem._core.half_gram(rows, weights)
+    return np.asarray(half + half.T)
 
 
 class RankOneSum(AffineProblem):
@@ -109,8 +115,8 @@ class RankOneSum(AffineProblem):
     def _dense_mean(self) -> Array:
         if not (self._is_sparse and self.V is self.U):
             return super()._dense_mean()
-        half = self._core.half_gram(self._memos["rows"][0], np.full(self.n, 1 / self.n))
-        return np.asarray(half + half.T + self.ridge * np.eye(self.dim))
+        gram = sparse_gram(self, self._memos["rows"][0], np.full(self.n, 1 / self.n))
+        return np.asarray(gram + self.ridge * np.eye(self.dim))
 
     def _deterministic(self) -> AffineProblem:
         return averaged(self) if self._has_cheaper_mean else self

@@ -7,6 +7,7 @@ import numpy as np
 from extragrad import checks
 from extragrad.checks import Array
 from extragrad.problems.linear_saddle import LinearSaddle
+from extragrad.problems.rank_one import sparse_gram
 
 MOST_FEATURES = 2048
 _BLOCK_ENTRIES = 2**17
@@ -38,8 +39,7 @@ def hessian(problem: LinearSaddle, stiffness: Array, mean: Array) -> Array:
     """
     shares, d = stiffness / problem.n, problem.features
     if problem._is_sparse:
-        half = problem._core.half_gram(problem._memos["rows"], shares)
-        matrix = half + half.T
+        matrix = sparse_gram(problem, problem._memos["rows"], shares)
     else:
         matrix = np.zeros((d, d))
         for rows, block in centred_blocks(problem, mean):
