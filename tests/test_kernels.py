@@ -36,7 +36,9 @@ def test_sparse_rows_of_every_length(dtype, tolerance):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("sizes", [(1, 60), (60, 1), (3, 2), (8, 56), (29, 30), (33, 47)])
+@pytest.mark.parametrize(
+    "sizes", [(1, 60), (60, 1), (3, 2), (8, 56), (29, 30), (33, 47), (500, 570)]
+)
 @pytest.mark.parametrize("n", [1, 3])
 def test_a_packed_game_is_its_jacobian(n, sizes, dtype):
     rng, (p, q) = np.random.default_rng(0), sizes
@@ -125,3 +127,87 @@ def test_tiny_runs_side_by_side_diverge_one_by_one(dim):
     x0 = np.linspace(-1, 1, dim)
     stepwise = eg.run(problem, method, 40, x0=x0, repeats=11, record_every=1)
     np.testing.assert_array_equal(stepwise.x, native.x)
+
+
+def large_sum(n, dim, symmetric, **options):
+    rng = np.random.default_rng(0)
+    matrices = rng.standard_normal((n, dim, dim)) / dim
+    matrices = matrices + symmetric * matrices.mT + 0.3 * np.eye(dim)
+    return eg.AffineSum(matrices, rng.standard_normal((n, dim)), **options)
+
+
+def assert_repeats_have_their_own_bits(problem, methods, steps, repeats, **options):
+    """Two repeats of more than eight components are not pooled, nor is one in any case."""
+    options["x0"] = np.linspace(-1, 1, problem.dim)
+    pooled = eg.run(problem, methods, steps, repeats=repeats, **options)
+    for method, many in zip(methods, pooled, strict=True):
+        few = eg.run(problem, method, steps, repeats=2, **options)
+        np.testing.assert_array_equal(many.x[:2], few.x)
+        np.testing.assert_array_equal(many.oracle_calls[:2], few.oracle_calls)
+        np.testing.assert_array_equal(many.history.residual[:2], few.history.residual)
+    return pooled
+
+
+POOLED_METHODS = {
+    "SSEG": lambda step: eg.SSEG(step, sampler=eg.Importance()),
+    "ISEG": lambda step: eg.ISEG(step, schedule=lambda k: 1 / (1 + k)),
+    "SGDA": lambda step: eg.SGDA(step, sampler=eg.Reshuffle()),
+    "PastEG": eg.PastEG,
+    "VREG": lambda step: eg.VREG(step, epoch=7),
+    "averaged": lambda step: eg.ISEG(step, averaged=True),
+    "weighted": lambda step: eg.SSEG(
+        step,
+        sampler=eg.Arbitrary(
+            [[i % 12] for i in range(24)],
+            [1 / 24] * 24,
+            [[0.5]] * 12 + [[1.5]] * 12,
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", POOLED_METHODS)
+@pytest.mark.parametrize(("symmetric", "prox"), [(False, None), (True, eg.Ball(3.0))])
+@pytest.mark.parametrize(("width", "threads"), [(1, 1), (3, 2)])
+def test_repeats_that_share_components(name, symmetric, prox, width, threads):
+    problem = large_sum(12, 83, symmetric, prox=prox)
+    methods = [POOLED_METHODS[name](0.05 / (1 + k)) for k in range(width)]
+    pooled = assert_repeats_have_their_own_bits(
+        problem, methods, 20, 70, threads=threads, record_every=9
+    )
+    reference = eg.run(problem, methods[-1], 20, x0=pooled[0].x0, repeats=70, backend="reference")
+    np.testing.assert_allclose(pooled[-1].x, reference.x, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_more_repeats_than_one_pool_holds(dtype):
+    problem = large_sum(12, 83, False, dtype=dtype)
+    (one,) = assert_repeats_have_their_own_bits(
+        problem, [eg.ISEG(0.05)], 300, 270, threads=1, record_every=300
+    )
+    three = eg.run(problem, eg.ISEG(0.05), 300, x0=one.x0, repeats=270, threads=3)
+    np.testing.assert_array_equal(one.x, three.x)
+
+
+@pytest.mark.filterwarnings("ignore::extragrad.DivergenceWarning")
+@pytest.mark.parametrize("method", [eg.SSEG, eg.ISEG])
+def test_pooled_runs_diverge_one_by_one(method):
+    rng = np.random.default_rng(0)
+    matrices = 0.5 * np.eye(60) + rng.standard_normal((30, 60, 60)) / 60
+    matrices[0] *= 1e9
+    problem = eg.AffineSum(matrices, rng.standard_normal((30, 60)))
+    native, reference = assert_matches_reference(problem, method(step=0.1), 25, repeats=40)
+    assert 0 < native.diverged.sum() < 40
+    np.testing.assert_array_equal(native.diverged, reference.diverged)
+    np.testing.assert_array_equal(native.oracle_calls, reference.oracle_calls)
+
+
+@pytest.mark.parametrize("width", range(2, 11))
+@pytest.mark.parametrize(("dim", "symmetric"), [(27, False), (61, False), (300, True)])
+def test_sweeps_of_every_width(width, dim, symmetric):
+    problem = large_sum(3, dim, symmetric)
+    methods = [eg.SSEG(0.1 / (1 + k)) for k in range(width)]
+    for method, swept in zip(methods, eg.run(problem, methods, 6, record_every=2), strict=True):
+        alone = eg.run(problem, method, 6, record_every=2)
+        np.testing.assert_array_equal(swept.x, alone.x)
+        np.testing.assert_array_equal(swept.history.residual, alone.history.residual)

@@ -43,9 +43,10 @@ std::shared_ptr<Engine<T>> make_engine(std::shared_ptr<Operator<T>> op,
                                        std::shared_ptr<Sampler> sampler, const Prox<T>* prox,
                                        py::handle metric, Lookahead lookahead, Index anchor_every,
                                        double mix, bool averaged, bool adaptive, Index review_every,
-                                       bool whole, double whole_calls, Index width, Bits seed,
-                                       Bits first_run) {
-  require(op && sampler && width > 0, "an engine needs an operator, a sampler and a method");
+                                       bool whole, double whole_calls, Index width, Index repeats,
+                                       Bits seed, Bits first_run) {
+  require(op && sampler && width > 0 && repeats > 0,
+          "an engine needs an operator, a sampler and runs");
   require(monitor && monitor->dim() == op->dim(), "the monitor has the wrong size");
   require(!prox || prox->dim == op->dim(), "the prox has the wrong size");
   require(lookahead != Lookahead::anchor || anchor_every > 0, "the recipe needs an anchor");
@@ -55,7 +56,10 @@ std::shared_ptr<Engine<T>> make_engine(std::shared_ptr<Operator<T>> op,
                      metric.is_none() ? nullptr : borrow<T>(metric, padded(op->dim())),
                      whole,
                      sampler->batch(),
-                     width};
+                     width,
+                     repeats,
+                     sampler->singles(),
+                     sampler->unweighted()};
   return std::make_shared<Engine<T>>(
       Job<T>{op, monitor, sampler, plan, seed, first_run, whole_calls});
 }
@@ -137,8 +141,11 @@ void define_engine(py::module_& module) {
         const T* const in = points.data();
         {
           py::gil_scoped_release unlocked;
-          engine.share(count, threads, true, [&](Worker<T>& worker, Index r) {
-            out[r] = worker.residual(worker.padded_copy(in + r * dim));
+          const Index each = std::min(engine.job().plan.widest_product(), ceil_div(count, threads));
+          engine.share(ceil_div(count, each), threads, true, [&](Worker<T>& worker, Index task) {
+            for (Index r = task * each; r < std::min(count, (task + 1) * each); ++r)
+              worker.residuals().order(in + r * dim, out + r);
+            worker.residuals().flush();
           });
         }
         return residuals;

@@ -21,7 +21,11 @@ class Engine {
 
   void advance(const Chunk<T>& chunk, Index repeats, int threads) {
     const Index width = job_.plan.width;
-    const Index side_by_side = std::min(stepper().preferred_bundles(), ceil_div(repeats, threads));
+    // Each thread gets as many groups, as large as the stepper likes them.
+    const Index rounds = ceil_div(repeats, stepper().preferred_bundles() * threads);
+    const Index side_by_side =
+        std::min({round_up(ceil_div(repeats, rounds * threads), 4), stepper().preferred_bundles(),
+                  ceil_div(repeats, threads)});
     const Index groups = ceil_div(repeats, side_by_side);
     // A sweep is cut only to feed idle threads, and into slices that still fill a matrix product.
     const Index slice = round_up(ceil_div(width, ceil_div(threads, groups)), width >= 8 ? 4 : 1);

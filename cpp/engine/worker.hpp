@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "engine/residuals.hpp"
 #include "engine/restart.hpp"
 #include "methods/adaptive.hpp"
 
@@ -49,8 +50,8 @@ template <class T>
 class Worker {
  public:
   explicit Worker(const Job<T>& job) : job_(job), recipe_(job.plan.recipe), dim_(job.op->dim()) {
-    space_.scratch =
-        Buffer<T>(std::max(job.op->scratch_size(job.plan.width), job.monitor->scratch_size(1)));
+    space_.scratch = Buffer<T>(
+        std::max(job.op->scratch_size(job.plan.widest_product()), residuals_.scratch_size()));
     stepper_ = recipe_.adaptive ? std::make_unique<Adaptive<T>>(*job.op, job.plan, space_)
                                 : job.op->stepper(job.plan, space_);
     draws_.resize(stepper_->preferred_bundles());
@@ -58,6 +59,7 @@ class Worker {
 
   const Stepper<T>& stepper() const { return *stepper_; }
   Index memory_size() const { return stepper_->memory_size() + average_.memory_size(); }
+  Residuals<T>& residuals() { return residuals_; }
   Team& team() { return space_.team; }
 
   void advance(const Chunk<T>& chunk, const Group& group) {
@@ -68,8 +70,9 @@ class Worker {
         for (Index c = 0; c < group.methods; ++c) body(first_run + b * width + c, draws_[b]);
       }
     };
-    // Draws come in blocks that stay in the first-level cache.
-    const double entries = std::max(job_.plan.batch, 1.0) * double(per_step * group.repeats);
+    // Draws come in blocks that stay in the first-level cache, unless they feed a large pool.
+    const double entries =
+        std::max(job_.plan.batch, 1.0) * double(per_step * std::min<Index>(group.repeats, 4));
     const Index block = std::max<Index>(1, static_cast<Index>(1024 / entries));
     const Records<T>& records = chunk.records;
 
@@ -93,7 +96,6 @@ class Worker {
         stepper_->advance({chunk.runs[first_run], group.repeats, width, group.methods,
                            draws_.data(), first_draw, per_step, now, stop - now,
                            sizes + group.first_method, chunk.size_stride});
-        const bool due = records.every > 0 && stop % records.every == 0;
         for_each_run([&](Index r, const Draws& draws) {
           Ledger& ledger = chunk.runs.ledger[r];
           const auto taken =
@@ -103,10 +105,13 @@ class Worker {
           ledger.oracle_calls += calls(indices * recipe_.calls_per_index());
           carry_sum(chunk.runs[r], stop);
           review(chunk.runs[r], stop, sizes[(stop - now - 1) * chunk.size_stride + r % width]);
-          if (due)
-            record(chunk.runs[r], records,
-                   records.at(r, stop / records.every - records.first_slot));
         });
+        if (records.every > 0 && stop % records.every == 0) {
+          const Index slot = stop / records.every - records.first_slot;
+          for_each_run(
+              [&](Index r, const Draws&) { record(chunk.runs[r], records, records.at(r, slot)); });
+          residuals_.flush();
+        }
         now = stop;
       }
     }
@@ -120,23 +125,6 @@ class Worker {
     if (run.sum && run.ledger->averaged > 0 && !run.ledger->iterate_leads)
       average_.read(run, value_.data(), point_.data());
     return point_.data();
-  }
-
-  const T* padded_copy(const T* x) {
-    std::copy_n(x, dim_, point_.data());
-    return point_.data();
-  }
-
-  // |F(x)|, or under a prox |x - prox(x - F(x))|. `x` is padded.
-  double residual(const T* x) {
-    job_.monitor->mean({x, value_.data()}, space_);
-    auto value = as_array(value_.data(), dim_);
-    if (job_.plan.prox.active()) {
-      value = as_array(x, dim_) - value;
-      job_.plan.prox.apply(value.data(), 1, nullptr, prox_scratch_.data());
-      value -= as_array(x, dim_);
-    }
-    return value.template cast<double>().matrix().norm();
   }
 
  private:
@@ -182,7 +170,7 @@ class Worker {
     out[Records<T>::residual] = out[Records<T>::distance_sq] = std::nan("");
     if (!run.ledger->running()) return;
     const T* x = point(run);
-    out[Records<T>::residual] = residual(x);
+    residuals_.order(x, out + Records<T>::residual);
     if (!records.solution) return;
     const auto error = as_array(x, dim_) - as_array(records.solution, dim_);
     out[Records<T>::distance_sq] = error.template cast<double>().square().sum();
@@ -197,7 +185,7 @@ class Worker {
   Restarts<T> restarts_{*job_.op, job_.plan, space_};
   std::vector<Draws> draws_;
   Buffer<T> point_{padded(dim_)}, value_{padded(dim_)};
-  Buffer<T> prox_scratch_{job_.plan.prox.blocks.empty() ? 0 : dim_};
+  Residuals<T> residuals_{*job_.monitor, job_.plan, space_};
 };
 
 }  // namespace extragrad

@@ -32,16 +32,12 @@ template <class T, class Kernel = VirtualKernel<T>, bool Plain = false>
 class Eager : public Stepper<T> {
  public:
   Eager(Kernel kernel, const Plan<T>& plan, Workspace<T>& space)
-      : kernel_(kernel),
-        plan_(plan),
-        space_(space),
-        stride_(padded(kernel.op.dim())),
-        temporaries_(3 * plan.width * stride_) {}
+      : Eager(kernel, plan, space, plan.width) {}
 
   void advance(const Segment<T>& shared) override {
     const Segment<T> segment = shared;  // a copy, which stores through T* cannot alias
-    if constexpr (Plain) {
-      if (segment.draws[0].singles) return advance_singles(segment);
+    if constexpr (Plain && Kernel::fixed_size > 0) {
+      if (plan_.singles) return advance_singles(segment);
     }
     for (Index k = 0; k < segment.steps; ++k) {
       for (Index b = 0; b < segment.bundles; ++b) step(segment, b, k);
@@ -52,6 +48,79 @@ class Eager : public Stepper<T> {
   Index preferred_bundles() const override { return Kernel::fixed_size > 0 ? 4 : 1; }
 
  protected:
+  struct Temporaries {
+    T *half, *value, *spare;
+  };
+
+  Eager(Kernel kernel, const Plan<T>& plan, Workspace<T>& space, Index columns)
+      : kernel_(kernel),
+        plan_(plan),
+        space_(space),
+        stride_(padded(kernel.op.dim())),
+        block_(columns * stride_),
+        temporaries_(3 * block_) {}
+
+  Temporaries temporaries() {
+    T* const half = temporaries_.data();
+    return {half, half + block_, half + 2 * block_};
+  }
+
+  // One step of `width` runs from `row` on, which share their draws.
+  EIGEN_ALWAYS_INLINE void step(const Run<T>& runs, Index row, Index width, Draw first, Draw update,
+                                const StepSize* sizes, double now, Temporaries temp) {
+    if constexpr (Kernel::fixed_size == 0) {
+      if (plan_.recipe.lookahead == Lookahead::same) {
+        if (width == 1 && plain_extrapolation_ &&
+            kernel_.op.extrapolate(update, runs[row].iterate, static_cast<T>(sizes->extrapolation),
+                                   temp.half, temp.value, space_))
+          return move(runs, row, width, sizes, now, temp);
+        first.use = Draw::first_of_two;
+        update.use = Draw::second_of_two;
+      }
+    }
+    look_ahead(runs, row, width, first, sizes, temp);
+    finish(runs, row, width, update, sizes, now, temp);
+  }
+
+  // The first part of a step, which writes temp.half.
+  EIGEN_ALWAYS_INLINE void look_ahead(const Run<T>& runs, Index row, Index width, const Draw& first,
+                                      const StepSize* sizes, Temporaries temp) {
+    const Recipe& recipe = plan_.recipe;
+    const Index stride = stride_, start = row * stride;
+    const T *const x = runs.iterate + start, *const anchor = anchor_of(runs, row);
+    if (recipe.lookahead == Lookahead::none) {
+      for (Index c = 0; c < width; ++c) copy(x + c * stride, temp.half + c * stride);
+      return;
+    }
+    const T* direction = temp.value;
+    if (Plain || recipe.samples_lookahead()) {
+      kernel_.evaluate(first, {x, temp.value, width, stride}, space_);
+    } else {
+      direction = (anchor ? runs.anchor_value : runs.past) + start;
+    }
+    for (Index c = 0, at = 0; c < width; ++c, at += stride) {
+      descend(x + at, anchor ? anchor + at : nullptr, direction + at, nullptr,
+              static_cast<T>(sizes[c].extrapolation), temp.half + at);
+    }
+  }
+
+  // The rest of a step.
+  EIGEN_ALWAYS_INLINE void finish(const Run<T>& runs, Index row, Index width, const Draw& update,
+                                  const StepSize* sizes, double now, Temporaries temp) {
+    const Columns<T> io{temp.half, temp.value, width, stride_};
+    if (const T* const anchor = anchor_of(runs, row)) {
+      kernel_.change(update, io, anchor, temp.spare, space_);
+    } else {
+      kernel_.evaluate(update, io, space_);
+    }
+    move(runs, row, width, sizes, now, temp);
+  }
+
+  EIGEN_ALWAYS_INLINE void copy(const T* from, T* to) const {
+    for (Index j = 0, end = length(); j < end; j += lanes<T>) store(to + j, load(from + j));
+  }
+
+ private:
   EIGEN_ALWAYS_INLINE void step(const Segment<T>& segment, Index b, Index k) {
     const Recipe& recipe = plan_.recipe;
     Draw update = segment.update_draw(b, k);
@@ -65,17 +134,10 @@ class Eager : public Stepper<T> {
       for (Index c = 0; c < segment.width; ++c)
         step_alone(segment.runs, row + c, first, update, segment.sizes_at(k)[c], now);
     } else {
-      T* half = temporaries_.data();
-      const Index block = plan_.width * stride_;
       step(segment.runs, row, segment.width, first, update, segment.sizes_at(k), now,
-           {half, half + block, half + 2 * block});
+           temporaries());
     }
   }
-
- private:
-  struct Temporaries {
-    T *half, *value, *spare;
-  };
 
   // The same steps as the general loop, at a third of its bookkeeping.
   EIGEN_ALWAYS_INLINE void advance_singles(const Segment<T>& segment) {
@@ -104,48 +166,21 @@ class Eager : public Stepper<T> {
     return Kernel::fixed_size > 0 ? Kernel::fixed_size : stride_;
   }
 
-  EIGEN_ALWAYS_INLINE void step(const Run<T>& runs, Index row, Index width, const Draw& first,
-                                const Draw& update, const StepSize* sizes, double now,
-                                Temporaries temp) {
-    const Recipe& recipe = plan_.recipe;
+  EIGEN_ALWAYS_INLINE const T* anchor_of(const Run<T>& runs, Index row) const {
+    return !Plain && plan_.recipe.anchored() ? runs.anchor + row * stride_ : nullptr;
+  }
+
+  // Moves the runs against temp.value.
+  EIGEN_ALWAYS_INLINE void move(const Run<T>& runs, Index row, Index width, const StepSize* sizes,
+                                double now, Temporaries temp) {
     const Index stride = stride_, start = row * stride;
-    const bool anchored = !Plain && recipe.anchored();
     T* const x = runs.iterate + start;
-    const T* const anchor = anchored ? runs.anchor + start : nullptr;
-
-    bool evaluated = false;
-    if constexpr (Kernel::fixed_size == 0) {
-      evaluated = width == 1 && recipe.lookahead == Lookahead::same && plain_extrapolation_ &&
-                  kernel_.op.extrapolate(update, x, static_cast<T>(sizes->extrapolation), temp.half,
-                                         temp.value, space_);
-    }
-    if (recipe.lookahead == Lookahead::none) {
-      for (Index c = 0; c < width; ++c) copy(x + c * stride, temp.half + c * stride);
-    } else if (!evaluated) {
-      const T* direction = temp.value;
-      if (Plain || recipe.samples_lookahead()) {
-        kernel_.evaluate(first, {x, temp.value, width, stride}, space_);
-      } else {
-        direction = (anchored ? runs.anchor_value : runs.past) + start;
-      }
-      for (Index c = 0, at = 0; c < width; ++c, at += stride) {
-        descend(x + at, anchored ? anchor + at : nullptr, direction + at, nullptr,
-                static_cast<T>(sizes[c].extrapolation), temp.half + at);
-      }
-    }
-
-    const Columns<T> io{temp.half, temp.value, width, stride};
-    if (anchored) {
-      kernel_.change(update, io, anchor, temp.spare, space_);
-    } else if (!evaluated) {
-      kernel_.evaluate(update, io, space_);
-    }
-
+    const T* const anchor = anchor_of(runs, row);
     for (Index c = 0, at = 0; c < width; ++c, at += stride) {
       Ledger& ledger = runs.ledger[row + c];
       if (!ledger.running()) continue;
-      const T norm_sq = descend(x + at, anchored ? anchor + at : nullptr, temp.value + at,
-                                anchored ? runs.anchor_value + start + at : nullptr,
+      const T norm_sq = descend(x + at, anchor ? anchor + at : nullptr, temp.value + at,
+                                anchor ? runs.anchor_value + start + at : nullptr,
                                 static_cast<T>(sizes[c].update), temp.spare);
       if (!(norm_sq <= ledger.limit * ledger.limit)) {
         ledger.stopped_at = now;
@@ -156,7 +191,7 @@ class Eager : public Stepper<T> {
       if (runs.past) copy(temp.value + at, runs.past + start + at);
       if (runs.sum) {
         T* sum = runs.sum + start + at;
-        for (Index j = 0; j < length(); j += lanes<T>)
+        for (Index j = 0, end = length(); j < end; j += lanes<T>)
           store(sum + j, load(sum + j) + load(temp.half + at + j));
         ledger.averaged += 1;
       }
@@ -169,7 +204,7 @@ class Eager : public Stepper<T> {
     const T* const metric = Plain ? nullptr : plan_.metric;
     const Vec<T> mix = splat(static_cast<T>(plan_.recipe.mix));
     Vec<T> norm_sq = splat(T(0));
-    for (Index j = 0; j < length(); j += lanes<T>) {
+    for (Index j = 0, end = length(); j < end; j += lanes<T>) {
       Vec<T> point = load(x + j), slope = load(direction + j);
       if (anchor) point = mul_add(mix, load(anchor + j) - point, point);
       if (extra) slope += load(extra + j);
@@ -185,14 +220,10 @@ class Eager : public Stepper<T> {
     return lane_sum(norm_sq) * 0 + as_array(out, length()).square().sum();
   }
 
-  EIGEN_ALWAYS_INLINE void copy(const T* from, T* to) const {
-    for (Index j = 0; j < length(); j += lanes<T>) store(to + j, load(from + j));
-  }
-
   Kernel kernel_;
   Plan<T> plan_;
   Workspace<T>& space_;
-  Index stride_;
+  Index stride_, block_;
   bool plain_extrapolation_ = !plan_.prox.active() && !plan_.metric;
   Buffer<T> temporaries_, prox_scratch_{stride_};
 };
@@ -200,6 +231,8 @@ class Eager : public Stepper<T> {
 template <class T>
 std::unique_ptr<Stepper<T>> eager_stepper(const Operator<T>& op, const Plan<T>& plan,
                                           Workspace<T>& space) {
+  if (plan.plain())
+    return std::make_unique<Eager<T, VirtualKernel<T>, true>>(VirtualKernel<T>{op}, plan, space);
   return std::make_unique<Eager<T>>(VirtualKernel<T>{op}, plan, space);
 }
 

@@ -42,6 +42,12 @@ struct Plan {
   bool whole = false;         // every draw is the full operator
   double batch = 1;           // the mean size of a draw
   Index width = 1;            // the most runs that share their draws
+  Index repeats = 1;          // the most streams of draws
+  bool singles = false;       // every draw has one entry
+  bool unweighted = false;    // every weight is 1
+
+  // The most runs whose vectors enter one product.
+  Index widest_product() const { return std::max(width, std::min<Index>(width * repeats, 32)); }
 
   // No anchor, memory, average, prox or metric.
   bool plain() const {

@@ -24,6 +24,7 @@ class Scaled final : public Stepper<typename Model::Scalar> {
   Scaled(const Operator<T>& op, const Model& model, const Plan<T>& plan, Workspace<T>& space)
       : model_(model),
         recipe_(plan.recipe),
+        singles_(plan.singles),
         eager_({op}, plan, space),
         first_(model),
         second_(model) {
@@ -103,8 +104,7 @@ class Scaled final : public Stepper<typename Model::Scalar> {
   void advance(const Segment<T>& segment, Index b, Index c) {
     const Run<T> run = segment.bundle(b)[c];
     for (Index k = 0; k < segment.steps && run.ledger->running(); ++k) {
-      const Halt halt =
-          (this->*fastest_glide(!run.sum && segment.draws[b].singles))(segment, b, c, k);
+      const Halt halt = (this->*fastest_glide(!run.sum && singles_))(segment, b, c, k);
       if (halt == Halt::steep || halt == Halt::worn) settle(run);
       if (halt == Halt::steep) eager_.advance(segment.single(b, c, k));
       if (halt != Halt::diverged) continue;
@@ -265,6 +265,7 @@ class Scaled final : public Stepper<typename Model::Scalar> {
 
   const Model& model_;
   Recipe recipe_;
+  bool singles_;
   Eager<T> eager_;
   Reading<Model> first_, second_;
   double least_scale_, oldest_ = std::numeric_limits<double>::infinity();

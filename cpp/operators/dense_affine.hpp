@@ -27,8 +27,7 @@ class DenseAffine final : public Operator<T> {
     packed_ = Buffer<T>::unset(size_ + n * pitch_);
     if (n > 1 && !std::is_same_v<T, double>) totals_ = Buffer<double>::unset(size_);
     const Index bytes = size_ * Index{sizeof(T)};
-    // The hardware's prefetcher is the faster one, once it has had a long enough run-up.
-    fetches_ = bytes <= 48 << 10 && n * bytes > 8 << 20;
+    short_streams_ = bytes <= 48 << 10 && n * bytes > 8 << 20;
   }
 
   Index unpacked() const { return n_ - packed_count_; }
@@ -63,17 +62,8 @@ class DenseAffine final : public Operator<T> {
   }
 
   void unpack(Index i, T* matrix, T* offset) const {
-    const T* const in = component(i);
-    if (triangle_) {
-      std::copy_n(in, dim_, offset);
-      triangle_->for_each_entry([&](Index place, Index row, Index column) {
-        const T entry = in[place] * (row == column ? 2 : 1);
-        matrix[row * dim_ + column] = entry * triangle_->sign(row);
-        matrix[column * dim_ + row] = entry * triangle_->sign(column);
-      });
-    } else {
-      panels_.unpack(in, matrix, offset);
-    }
+    if (triangle_) return triangle_->unpack(component(i), matrix, offset);
+    panels_.unpack(component(i), matrix, offset);
   }
 
   // NaN and infinity in any component show in the mean.
@@ -82,6 +72,7 @@ class DenseAffine final : public Operator<T> {
   }
   bool structured() const { return triangle_.has_value(); }
   Index packed_size() const { return size_; }
+  bool all_cached() const { return n_ * size_ * Index{sizeof(T)} <= cached_bytes; }
 
   // Component -1 is the mean.
   const T* component(Index i) const { return packed_.data() + (i + 1) * pitch_; }
@@ -102,23 +93,11 @@ class DenseAffine final : public Operator<T> {
 
   bool extrapolate(const Draw& draw, const T* x, T step, T* half, T* value,
                    Workspace<T>& space) const override {
-    if (draw.size != 1) return false;
-    const bool cached = size_ * Index{sizeof(T)} <= cached_bytes;
-    if (!triangle_) {
-      // Telling each other their progress would cost threads more than a cached reading does.
-      if (cached && space.team.size() > 1) return false;
-      const T* const packed = component(draw.index[0], space);
-      extrapolate_panels({packed, static_cast<T>(draw.weight[0]), step, x, half, value},
-                         ahead(draw, 0), space);
-      return true;
-    }
-    if (!cached || draw.next == whole_sum) return false;
-    const T* const next = component(draw.next);
-    // Each product fetches half of the next component, so memory never idles.
-    multiply_triangles(draw, true, {x, value}, space, next);
-    for (Index j = 0; j < padded(dim_); j += lanes<T>)
-      store(half + j, mul_add(splat(-step), load(value + j), load(x + j)));
-    multiply_triangles(draw, true, {half, value}, space, next + size_ / 2);
+    // Telling each other their progress would cost threads more than a cached reading does.
+    if (triangle_ || draw.size != 1 || (cached() && space.team.size() > 1)) return false;
+    const T* const packed = component(draw.index[0], space);
+    extrapolate_panels({packed, static_cast<T>(draw.weight[0]), step, x, half, value},
+                       ahead(draw, 0, 1).first, space);
     return true;
   }
 
@@ -162,6 +141,8 @@ class DenseAffine final : public Operator<T> {
  private:
   static constexpr Index blend = -2;
 
+  bool cached() const { return size_ * Index{sizeof(T)} <= cached_bytes; }
+
   T* vacancy() { return packed_.data() + (packed_count_ + 1) * pitch_; }
 
   // Packing jumps about, which is slow on memory that is not yet in cache. Returns whether a
@@ -190,10 +171,22 @@ class DenseAffine final : public Operator<T> {
     }
   }
 
-  // The component that follows entry j of a draw, if it is worth prefetching.
-  const T* ahead(const Draw& draw, Index j) const {
-    const Index i = j + 1 < draw.size ? draw.index[j + 1] : draw.next;
-    return fetches_ && i != whole_sum ? component(i) : nullptr;
+  Term<T> term(const Draw& draw, Index j, bool with_offset, const Workspace<T>& space) const {
+    return {component(draw.index[j], space), static_cast<T>(draw.weight[j]), with_offset, j > 0};
+  }
+
+  // What to prefetch while multiplying entry j of a draw by that many columns. The hardware's own
+  // prefetcher is the faster one, once it has had a run-up and unless arithmetic holds it back.
+  Ahead<T> ahead(const Draw& draw, Index j, Index columns) const {
+    const bool twice = draw.use != Draw::only && draw.size == 1;
+    const bool has_time = triangle_ ? twice || columns > 1 : columns > 2;
+    if (!cached() && has_time && !triangle_ && draw.index[j] != blend)
+      return {component(draw.index[j]) + panels_.panel_size()};
+    const Index next = j + 1 < draw.size ? draw.index[j + 1] : draw.next;
+    if (next == whole_sum || !cached() || !(has_time || short_streams_)) return {};
+    if (!twice || !has_time) return {draw.use == Draw::second_of_two ? nullptr : component(next)};
+    // Each of the two products fetches half of it, so memory never idles.
+    return {component(next) + (draw.use == Draw::second_of_two ? size_ / 2 : 0), true};
   }
 
   void extrapolate_panels(const Extrapolation<T>& task, const T* next, Workspace<T>& space) const {
@@ -233,40 +226,34 @@ class DenseAffine final : public Operator<T> {
   }
 
   void multiply(const Draw& draw, bool with_offset, Columns<T> io, Workspace<T>& space) const {
+    if (draw.size == 0) return void(std::fill_n(io.out, io.count * padded(dim_), T(0)));
     if (triangle_) return multiply_triangles(draw, with_offset, io, space);
-    if (draw.size == 0) std::fill_n(io.out, io.count * padded(dim_), T(0));
-    space.team.share(panels_.count(), [&](Index panel) {
+    // A task is a panel, and the last one takes a short remainder too. But one thread reads a
+    // batch's components from front to back, which the hardware streams best.
+    const bool one_task = space.team.size() == 1 && (draw.size > 1 || cached());
+    const Index tasks = one_task ? 1 : std::max<Index>(1, (2 * dim_ / small_dim + 1) / 2);
+    space.team.share(tasks, [&](Index task) {
+      const Index end = task + 1 < tasks ? task + 1 : panels_.count();
       for (Index j = 0; j < draw.size; ++j) {
-        const T weight = static_cast<T>(draw.weight[j]);
-        panels_.multiply(panel, {component(draw.index[j], space), weight, with_offset, j > 0}, io,
-                         ahead(draw, j));
+        const Ahead<T> next = ahead(draw, j, io.count);
+        for (Index panel = task; panel < end; ++panel)
+          panels_.multiply(panel, term(draw, j, with_offset, space), io, next);
       }
     });
   }
 
-  // Given `half_ahead`, it prefetches half a component from there instead of the next ones.
-  void multiply_triangles(const Draw& draw, bool with_offset, Columns<T> io, Workspace<T>& space,
-                          const T* half_ahead = nullptr) const {
+  EIGEN_ALWAYS_INLINE void multiply_triangles(const Draw& draw, bool with_offset, Columns<T> io,
+                                              Workspace<T>& space) const {
     const Index length = padded(dim_), block = io.count * length;
     T* const mirrored = space.scratch.data() + size_;
-    std::fill_n(io.out, block, T(0));
     space.team.share(triangle_->shards(), [&](Index shard) {
-      std::fill_n(mirrored + shard * block, block, T(0));
       for (Index j = 0; j < draw.size; ++j) {
-        const T* const packed = component(draw.index[j], space);
-        triangle_->multiply(shard, packed, static_cast<T>(draw.weight[j]), io,
-                            mirrored + shard * block,
-                            {half_ahead ? half_ahead : ahead(draw, j), half_ahead != nullptr});
+        triangle_->multiply(shard, term(draw, j, with_offset, space), io, mirrored + shard * block,
+                            ahead(draw, j, io.count));
       }
     });
-    for (Index at = 0; at < block; at += length) {
-      T* const out = io.out + at;
-      triangle_->collect(mirrored + at, block, out);
-      for (Index j = 0; with_offset && j < draw.size; ++j) {
-        as_array(out, length) +=
-            static_cast<T>(draw.weight[j]) * as_array(component(draw.index[j], space), length);
-      }
-    }
+    for (Index at = 0; at < block; at += length)
+      triangle_->collect(mirrored + at, block, io.out + at);
   }
 
   void flip_second_player(T* x) const {
@@ -276,7 +263,7 @@ class DenseAffine final : public Operator<T> {
   Panels<T> panels_;
   std::optional<Triangle<T>> triangle_;
   Index size_, pitch_, packed_count_ = 0;
-  bool fetches_;
+  bool short_streams_;
   Buffer<T> packed_;
   Buffer<double> totals_;  // while packing in single precision; otherwise the mean's place serves
 };

@@ -1,7 +1,7 @@
 // Steppers for dense components so small that a call would cost as much as the product.
 #pragma once
 
-#include "methods/eager.hpp"
+#include "methods/pooled.hpp"
 #include "operators/dense_affine.hpp"
 
 namespace extragrad {
@@ -11,7 +11,7 @@ template <class T, int Height, int Dim = 0>
 struct SmallKernel {
   static constexpr Index fixed_size = Height * lanes<T>;
   const DenseAffine<T>& op;
-  bool cached = op.n() * op.packed_size() * Index{sizeof(T)} <= cached_bytes;
+  bool cached = op.all_cached();
 
   // Fetches the start of later draws' components; the hardware follows a long one from there.
   EIGEN_ALWAYS_INLINE void foresee(const Draws& draws, const Draw& draw) const {
@@ -61,10 +61,10 @@ class Unrolled final : public Eager<T, SmallKernel<T, ceil_div(Dim, lanes<T>), D
   Unrolled(const DenseAffine<T>& op, const Plan<T>& plan, Workspace<T>& space)
       : Careful(Kernel{op}, plan, space),
         kernel_{op},
-        extrapolates_(plan.recipe.samples_lookahead()) {}
+        extrapolates_(plan.recipe.samples_lookahead()),
+        unweighted_(plan.unweighted) {}
 
   void advance(const Segment<T>& segment) override {
-    if (!segment.draws[0].singles || !kernel_.cached) return Careful::advance(segment);
     Segment<T> part = segment;
     part.width = 1;
     for (Index c = 0; c < segment.width; ++c) {
@@ -73,8 +73,7 @@ class Unrolled final : public Eager<T, SmallKernel<T, ceil_div(Dim, lanes<T>), D
         part.bundles = segment.bundles - b >= side_by_side ? side_by_side : 1;
         part.draws = segment.draws + b;
         part.sizes = segment.sizes + c;
-        if (!(part.draws->unweighted ? rush<false>(part) : rush<true>(part)))
-          Careful::advance(part);
+        if (!(unweighted_ ? rush<false>(part) : rush<true>(part))) Careful::advance(part);
       }
     }
   }
@@ -140,7 +139,7 @@ class Unrolled final : public Eager<T, SmallKernel<T, ceil_div(Dim, lanes<T>), D
   }
 
   Kernel kernel_;
-  bool extrapolates_;
+  bool extrapolates_, unweighted_;
 };
 
 template <class T>
@@ -148,11 +147,18 @@ std::unique_ptr<Stepper<T>> DenseAffine<T>::stepper(const Plan<T>& plan,
                                                     Workspace<T>& space) const {
   constexpr int largest_unrolled = 8;
   const bool matrix_products = plan.width >= 4 && dim_ > 2 * lanes<T>;
+  // Runs must often draw alike, and finding those that did must cost little beside a product.
+  const bool pools = plan.singles && plan.repeats > std::max<Index>(1, n_ / 4) && plan.width < 16 &&
+                     size_ * Index{sizeof(T)} >= 24 << 10;
+  if (pools) {
+    if (plan.plain()) return std::make_unique<Pooled<T, true>>(*this, plan, space);
+    return std::make_unique<Pooled<T, false>>(*this, plan, space);
+  }
   if (dim_ > small_dim || matrix_products) return eager_stepper(*this, plan, space);
   const auto make = [&]<class Kernel, bool Plain>() -> std::unique_ptr<Stepper<T>> {
     return std::make_unique<Eager<T, Kernel, Plain>>(Kernel{*this}, plan, space);
   };
-  if (plan.plain() && dim_ <= largest_unrolled) {
+  if (plan.plain() && plan.singles && dim_ <= largest_unrolled && all_cached()) {
     return with_constant<largest_unrolled>(dim_, [&](auto dim) -> std::unique_ptr<Stepper<T>> {
       return std::make_unique<Unrolled<T, dim()>>(*this, plan, space);
     });

@@ -34,12 +34,13 @@ class Importance final : public FixedBatchSampler {
     for (double p : probabilities) weights_.push_back(1 / (static_cast<double>(batch * n_) * p));
   }
 
+  bool unweighted() const override { return false; }
+
  private:
   void fill_entries(Stream stream, Bits first, Index count, Draws& out) const override {
     // Two loops, so that the cache misses of each overlap.
     for (Index j = 0; j < count; ++j) out.index[j] = table_(stream.at(first + j));
     for (Index j = 0; j < count; ++j) out.weight[j] = weights_[out.index[j]];
-    out.unweighted = false;
   }
 
   AliasTable table_;
@@ -165,11 +166,10 @@ class Arbitrary final : public Sampler {
  public:
   Arbitrary(Draws subsets, std::span<const double> probabilities)
       : subsets_(std::move(subsets)), table_(probabilities) {
-    subsets_.singles = true;
     for (Index s = 0; const double p : probabilities) {
       const Index size = subsets_[s++].size;
       mean_size_ += p * static_cast<double>(size);
-      subsets_.singles &= size == 1;
+      singles_ &= size == 1;
     }
   }
 
@@ -188,15 +188,16 @@ class Arbitrary final : public Sampler {
         out.weight[at] = subset.weight[j];
       }
     }
-    out.singles = subsets_.singles;
   }
 
   double batch() const override { return mean_size_; }
+  bool singles() const override { return singles_; }
 
  private:
   Draws subsets_;
   AliasTable table_;
   double mean_size_ = 0;
+  bool singles_ = true;
 };
 
 }  // namespace extragrad

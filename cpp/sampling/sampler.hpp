@@ -18,6 +18,7 @@ struct Draw {
   const double* weight;
   Index size;
   Index next = whole_sum;  // if known, the first index of the draw after it: one to prefetch
+  enum Use { only, first_of_two, second_of_two } use = only;  // two can share that prefetching
 
   bool whole() const { return size == 1 && index[0] == whole_sum; }
 
@@ -32,8 +33,6 @@ struct Draws {
   std::vector<Index> index, start;
   std::vector<double> weight;
   std::vector<Index> scratch;
-  bool singles = false;     // the sampler only ever draws one entry
-  bool unweighted = false;  // and its weight is 1
 
   Draw operator[](Index k) const {
     return {index.data() + start[k], weight.data() + start[k], start[k + 1] - start[k]};
@@ -49,7 +48,7 @@ struct Draws {
     return entry[std::min(distance, &index.back() - entry)];
   }
 
-  // Draw k where `singles` holds. Its size is a constant, so loops over it compile away.
+  // Draw k of a sampler of singles. Its size is a constant, so loops over it compile away.
   Draw single(Index k) const { return {index.data() + k, weight.data() + k, 1}; }
 };
 
@@ -63,6 +62,12 @@ class Sampler {
 
   // The mean number of indices in a draw.
   virtual double batch() const = 0;
+
+  // Whether every draw has one entry.
+  virtual bool singles() const { return false; }
+
+  // Whether every weight is 1.
+  virtual bool unweighted() const { return false; }
 };
 
 // A sampler whose draws all hold `batch` indices, weighted 1/batch unless it says otherwise.
@@ -74,7 +79,6 @@ class FixedBatchSampler : public Sampler {
     if (static_cast<Index>(out.start.size()) <= count) {
       out.index.resize(count * batch_);
       out.weight.assign(count * batch_, 1.0 / static_cast<double>(batch_));
-      out.singles = out.unweighted = batch_ == 1;
       out.start.resize(count + 1);
       for (Index k = 0; k <= count; ++k) out.start[k] = k * batch_;
     }
@@ -82,6 +86,8 @@ class FixedBatchSampler : public Sampler {
   }
 
   double batch() const final { return static_cast<double>(batch_); }
+  bool singles() const final { return batch_ == 1; }
+  bool unweighted() const override { return batch_ == 1; }
 
  protected:
   // `first` and `count` number single indices, and are multiples of the batch.

@@ -1,4 +1,4 @@
-// The vectors that one product reads and writes.
+// What one product reads, writes and prefetches.
 #pragma once
 
 #include "support/simd.hpp"
@@ -13,6 +13,21 @@ struct Columns {
   Index count = 1, stride = 0;
 
   Columns from(Index c) const { return {in + c * stride, out + c * stride, count - c, stride}; }
+};
+
+// How one component enters a sum: out = weight * (Mx [+ b]) [+ out].
+template <class T>
+struct Term {
+  const T* packed;
+  T weight;
+  bool with_offset, accumulate;
+};
+
+// Memory to prefetch during a product: as much as a component, or with `halved` half as much.
+template <class T>
+struct Ahead {
+  const T* first = nullptr;
+  bool halved = false;
 };
 
 }  // namespace extragrad

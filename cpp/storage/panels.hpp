@@ -9,12 +9,11 @@
 
 namespace extragrad {
 
-// How one component enters a sum: out = weight * (Mx [+ b]) [+ out].
+// Memory to prefetch while adding columns. Column j prefetches from `from + j * pace` on.
 template <class T>
-struct Term {
-  const T* packed;
-  T weight;
-  bool with_offset, accumulate;
+struct Fetch {
+  const T* from = nullptr;
+  Index pace = 0;
 };
 
 // `Height` vectors of a panel's rows times `Width` inputs, in registers. The panel's columns lie
@@ -35,12 +34,12 @@ struct PanelSums {
   }
 
   // Adds the columns from `first` up to `last` to the leading sums, one for each input.
-  // With `Fetch` it prefetches the same columns of the panel `ahead`.
-  template <bool Fetch = false, class Input, std::size_t Inputs>
+  // Each column prefetches `Lines` cache lines.
+  template <int Lines = 0, class Input, std::size_t Inputs>
   EIGEN_ALWAYS_INLINE void add(const T* panel, Index pitch, Index first, Index last,
-                               std::array<Input, Inputs> in, const T* ahead = nullptr) {
+                               std::array<Input, Inputs> in, Fetch<T> fetch = {}) {
     for (Index j = first, at = (first + 1) * pitch; j < last; ++j, at += pitch) {
-      for (Index k = 0; Fetch && k < Height * lanes<T>; k += line_size<T>) prefetch(ahead + at + k);
+      for (int k = 0; k < Lines; ++k) prefetch(fetch.from + j * fetch.pace + k * line_size<T>);
       // The shorter side stays in registers.
 #pragma GCC unroll 16
       for (int k = 0; k < Height * int{Inputs}; ++k) {
@@ -71,14 +70,13 @@ struct PanelSums {
 };
 
 // A whole term, for the first `Width` inputs.
-template <int Height, int Width, bool Fetch = false, class T>
+template <int Height, int Width, int Lines = 0, class T>
 EIGEN_ALWAYS_INLINE void panel_block(const Term<T>& term, Index pitch, Index dim, Columns<T> io,
-                                     const T* ahead = nullptr) {
+                                     Fetch<T> fetch = {}) {
   PanelSums<T, Height, Width> sums(term.packed, term.with_offset);
   std::array<const T*, Width> in;
   for (int c = 0; c < Width; ++c) in[c] = io.in + c * io.stride;
-  if (Fetch) prefetch(ahead, pitch);
-  sums.template add<Fetch>(term.packed, pitch, 0, dim, in, ahead);
+  sums.template add<Lines>(term.packed, pitch, 0, dim, in, fetch);
 #pragma GCC unroll 8
   for (int c = 0; c < Width; ++c)
     sums.write(c, term.weight, term.accumulate, io.out + c * io.stride);
@@ -105,6 +103,7 @@ class Panels {
 
   Index size() const { return rows_ * (dim_ + 1); }
   Index count() const { return ceil_div(rows_, panel_rows); }
+  Index panel_size() const { return panel_rows * (dim_ + 1); }
 
   // Writes all size() values, from a row-major matrix to which it adds the ridge.
   void pack(T* packed, const T* matrix, const T* offset, T ridge) const {
@@ -127,29 +126,24 @@ class Panels {
     }
   }
 
-  // The rows of one panel, for all inputs. A single product prefetches the same rows of the
-  // component `ahead`, unless that is null.
-  void multiply(Index panel, Term<T> term, Columns<T> io, const T* ahead) const {
-    const Index top = panel * panel_rows, pitch = pitch_at(top), height = pitch / lanes<T>;
-    term.packed += top * (dim_ + 1);
+  // The rows of one panel, for all inputs. It prefetches the like part of `ahead`, unless there are
+  // two inputs.
+  void multiply(Index panel, Term<T> term, Columns<T> io, Ahead<T> ahead) const {
+    const Index top = panel * panel_rows, pitch = pitch_at(top), start = top * (dim_ + 1);
+    term.packed += start;
     io.out += top;
-    const Index blocked = io.count / 4 * 4;
-    for (Index h = 0; h < height && blocked > 0; h += 3) {
-      Term<T> part = term;
-      part.packed += h * lanes<T>;
-      with_constant<3>(height - h, [&](auto rows) {
-        for (Index c = 0; c < blocked; c += 4) {
-          Columns<T> four = io.from(c);
-          four.out += h * lanes<T>;
-          panel_block<rows(), 4>(part, pitch, dim_, four);
-        }
-      });
+    if (io.count > 2) {
+      const Index parts = ahead.halved ? 2 : 1;
+      return multiply_many(
+          term, pitch, io,
+          {ahead.first ? ahead.first + start / parts : term.packed, pitch / parts});
     }
-    with_constant<tallest>(height, [&](auto rows) {
-      if (ahead && io.count == 1)
-        return panel_block<rows(), 1, true>(term, pitch, dim_, io, ahead + top * (dim_ + 1));
-      for (Index c = blocked; c < io.count; ++c)
-        panel_block<rows(), 1>(term, pitch, dim_, io.from(c));
+    with_constant<tallest>(pitch / lanes<T>, [&](auto rows) {
+      if (io.count == 2) return panel_block<rows(), 2>(term, pitch, dim_, io);
+      if (!ahead.first) return panel_block<rows(), 1>(term, pitch, dim_, io);
+      prefetch(ahead.first + start, pitch);
+      panel_block<rows(), 1, lines(rows())>(term, pitch, dim_, io,
+                                            {ahead.first + start + pitch, pitch});
     });
   }
 
@@ -161,13 +155,14 @@ class Panels {
     with_constant<tallest>(pitch / lanes<T>, [&](auto height) {
       const T* const entries = task.packed + start;
       PanelSums<T, height(), 2> sums(entries);
-      const auto add = [&]<bool Fetch>(const T* next) {
+      const auto add = [&]<int Lines>(Fetch<T> next) {
         const T* const half = task.half;
-        sums.template add<Fetch>(entries, pitch, 0, known, std::array{task.x, half}, next);
+        sums.template add<Lines>(entries, pitch, 0, known, std::array{task.x, half}, next);
         sums.write(1, 1, false, task.value + top);
-        sums.template add<Fetch>(entries, pitch, known, dim_, std::array{task.x}, next);
+        sums.template add<Lines>(entries, pitch, known, dim_, std::array{task.x}, next);
       };
-      ahead ? add.template operator()<true>(ahead + start) : add.template operator()<false>({});
+      ahead ? add.template operator()<lines(height())>({ahead + start + pitch, pitch})
+            : add.template operator()<0>({});
       for (int h = 0; h < height(); ++h) {
         const Index j = top + h * lanes<T>;
         store(task.half + j, sums.descend(h, load(task.x + j), task.step, task.weight));
@@ -206,6 +201,26 @@ class Panels {
   }
 
  private:
+  // A matrix product, in blocks of at most twelve sums, among which it spreads the prefetching.
+  void multiply_many(Term<T> term, Index pitch, Columns<T> io, Fetch<T> fetch) const {
+    constexpr int tall = 3, wide = 4;
+    const Index height = pitch / lanes<T>, blocks = ceil_div(io.count, wide);
+    fetch.pace = std::min(line_size<T>, ceil_div(fetch.pace, ceil_div(height, tall) * blocks));
+    for (Index h = 0; h < height; h += tall) {
+      for (Index left = blocks, c = 0; left > 0; --left, fetch.from += fetch.pace * dim_) {
+        with_constant<wide>(ceil_div(io.count - c, left), [&](auto width) {
+          with_constant<tall>(height - h, [&](auto rows) {
+            panel_block<rows(), width(), 1>(term, pitch, dim_, io.from(c), fetch);
+          });
+          c += width();
+        });
+      }
+      term.packed += tall * lanes<T>;
+      io.out += tall * lanes<T>;
+    }
+  }
+
+  static constexpr int lines(int height) { return ceil_div(height * lanes<T>, line_size<T>); }
   Index pitch_at(Index top) const { return std::min(panel_rows, rows_ - top); }
 
   Index dim_, rows_;

@@ -96,6 +96,7 @@ class Session:
                 whole,
                 calls,
                 len(methods),
+                repeats,
                 seed,
                 first_run,
             )
