@@ -211,3 +211,27 @@ def test_sweeps_of_every_width(width, dim, symmetric):
         alone = eg.run(problem, method, 6, record_every=2)
         np.testing.assert_array_equal(swept.x, alone.x)
         np.testing.assert_array_equal(swept.history.residual, alone.history.residual)
+
+
+LARGE_BATCHES = [
+    eg.Nice(12),
+    eg.Nice(10),
+    eg.Nice(8),
+    eg.Uniform(9),
+    eg.Uniform(40),
+    eg.Importance(11),
+    eg.Reshuffle(11),
+    eg.Independent([0.8] * 12),
+    eg.Replay(np.full((80, 9), 5)),
+]
+
+
+@pytest.mark.parametrize("sampler", LARGE_BATCHES, ids=repr)
+@pytest.mark.parametrize("method", [eg.SSEG, eg.ISEG, eg.VREG])
+@pytest.mark.parametrize(("dim", "symmetric"), [(8, False), (9, False), (30, False), (30, True)])
+def test_batches_that_hold_most_components(sampler, method, dim, symmetric):
+    problem = large_sum(12, dim, symmetric)
+    methods = [method(0.1 / k, sampler=sampler) for k in range(1, 6)]
+    alone, reference = assert_matches_reference(problem, methods[0])
+    assert alone.oracle_calls == reference.oracle_calls
+    np.testing.assert_array_equal(eg.run(problem, methods, 40, x0=alone.x0)[0].x, alone.x)

@@ -57,7 +57,7 @@ void bind_sampling(py::module_& module) {
   module.def("shuffle", &fixed_batch<Shuffle, bool>);
   module.def("nice", [](Index n, Index batch) {
     require(batch <= n, "the batch is larger than n");
-    return fixed_batch<Nice>(n, batch);
+    return batch == 1 ? fixed_batch<Uniform>(n, batch) : fixed_batch<Nice>(n, batch);
   });
   module.def("whole", []() -> Made { return std::make_shared<Whole>(); });
   module.def("importance", [](Array<double> probabilities, Index batch) -> Made {

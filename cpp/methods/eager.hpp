@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "operators/operator.hpp"
+#include "sampling/shortener.hpp"
 
 namespace extragrad {
 
@@ -123,11 +124,14 @@ class Eager : public Stepper<T> {
  private:
   EIGEN_ALWAYS_INLINE void step(const Segment<T>& segment, Index b, Index k) {
     const Recipe& recipe = plan_.recipe;
-    Draw update = segment.update_draw(b, k);
-    kernel_.foresee(segment.draws[b], update);
+    const auto prepare = [&](Draw draw, Shortener& shortener) __attribute__((always_inline)) {
+      kernel_.foresee(segment.draws[b], draw);
+      return may_shorten && draw.size > longest_kept_ ? shortener(draw, kernel_.op.n()) : draw;
+    };
+    Draw update = prepare(segment.update_draw(b, k), shorteners_[0]);
     if (recipe.lookahead == Lookahead::same) update = kernel_.merge(update, space_);
-    Draw first = recipe.lookahead == Lookahead::fresh ? segment.lookahead_draw(b, k) : update;
-    if (recipe.lookahead == Lookahead::fresh) kernel_.foresee(segment.draws[b], first);
+    const bool fresh = recipe.lookahead == Lookahead::fresh;
+    const Draw first = fresh ? prepare(segment.lookahead_draw(b, k), shorteners_[1]) : update;
     const Index row = b * segment.bundle_stride;
     const auto now = static_cast<double>(segment.first_step + k);
     if constexpr (Kernel::fixed_size > 0) {
@@ -220,11 +224,16 @@ class Eager : public Stepper<T> {
     return lane_sum(norm_sq) * 0 + as_array(out, length()).square().sum();
   }
 
+  static constexpr bool may_shorten = Kernel::fixed_size == 0 || Kernel::fixed_size > 8;
+
   Kernel kernel_;
   Plan<T> plan_;
   Workspace<T>& space_;
   Index stride_, block_;
   bool plain_extrapolation_ = !plan_.prox.active() && !plan_.metric;
+  Index longest_kept_ =
+      kernel_.op.worth_shortening() ? kernel_.op.n() / 2 + 1 : std::numeric_limits<Index>::max();
+  Shortener shorteners_[2];
   Buffer<T> temporaries_, prox_scratch_{stride_};
 };
 

@@ -54,7 +54,11 @@ class Lookout {
         draws_(draws),
         first_(model.dim() * Index{sizeof(T)} > cached_bytes ? first : nullptr),
         second_(second),
-        active_(model.entries() * Index{sizeof(T)} > cached_bytes) {}
+        active_(model.entries() * Index{sizeof(T)} > cached_bytes) {
+    // The hardware streams short components best by itself, if they come in order.
+    if (!first_ && draws.in_order() && model.entries() * Index{sizeof(T)} <= 512 * model.n())
+      active_ = false;
+  }
 
   // Call it once for each entry of the draws, in order.
   EIGEN_ALWAYS_INLINE void pass(const Index* entry) const {

@@ -101,6 +101,8 @@ class DenseAffine final : public Operator<T> {
     return true;
   }
 
+  bool worth_shortening() const override { return dim_ > 8; }
+
   // Adding the matrices up first reads each of them once for both half-steps.
   Draw merge(const Draw& draw, Workspace<T>& space) const override {
     if (draw.size < smallest_blend) return draw;
@@ -183,7 +185,8 @@ class DenseAffine final : public Operator<T> {
     if (!cached() && has_time && !triangle_ && draw.index[j] != blend)
       return {component(draw.index[j]) + panels_.panel_size()};
     const Index next = j + 1 < draw.size ? draw.index[j + 1] : draw.next;
-    if (next == whole_sum || !cached() || !(has_time || short_streams_)) return {};
+    const bool jumps = short_streams_ && next != draw.index[j] + 1;
+    if (next == whole_sum || !cached() || !(has_time || jumps)) return {};
     if (!twice || !has_time) return {draw.use == Draw::second_of_two ? nullptr : component(next)};
     // Each of the two products fetches half of it, so memory never idles.
     return {component(next) + (draw.use == Draw::second_of_two ? size_ / 2 : 0), true};

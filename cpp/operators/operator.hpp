@@ -40,6 +40,9 @@ class Operator {
     return false;
   }
 
+  // Whether a Shortener pays. If so, a draw may hold the whole sum beside single components.
+  virtual bool worth_shortening() const { return false; }
+
   // An equivalent draw that is cheaper to evaluate twice. It lasts until the next merge.
   virtual Draw merge(const Draw& draw, Workspace<T>&) const { return draw; }
 

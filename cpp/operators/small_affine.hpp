@@ -158,7 +158,7 @@ std::unique_ptr<Stepper<T>> DenseAffine<T>::stepper(const Plan<T>& plan,
   const auto make = [&]<class Kernel, bool Plain>() -> std::unique_ptr<Stepper<T>> {
     return std::make_unique<Eager<T, Kernel, Plain>>(Kernel{*this}, plan, space);
   };
-  if (plan.plain() && plan.singles && dim_ <= largest_unrolled && all_cached()) {
+  if (plan.plain() && plan.singles && dim_ <= largest_unrolled && (plan.whole || all_cached())) {
     return with_constant<largest_unrolled>(dim_, [&](auto dim) -> std::unique_ptr<Stepper<T>> {
       return std::make_unique<Unrolled<T, dim()>>(*this, plan, space);
     });

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 #include <span>
 #include <stdexcept>
 
@@ -30,23 +31,34 @@ class Permutation {
     highs_ = ((n - 1) >> low_bits_) + 1;
   }
 
-  Index operator[](Index place) const {
-    if (n_ <= listed_limit) return listed_[place];
+  // The values at `count` places from `first` on.
+  void read(Index first, Index count, Index* out) const {
+    if (n_ <= listed_limit) return void(std::copy_n(listed_.begin() + first, count, out));
     // A Feistel network on a domain barely larger than n, repeated until it lands below n.
-    const Index low_mask = (Index{1} << low_bits_) - 1;
-    do {
-      Index high = place >> low_bits_, low = place & low_mask;
-      for (std::size_t round = 0; round < keys_.size(); round += 2) {
-        high += pick_below(scramble(keys_[round] + low), highs_).index;
-        high -= high >= highs_ ? highs_ : 0;
-        low = (low + scramble(keys_[round + 1] + high)) & low_mask;
-      }
-      place = high << low_bits_ | low;
-    } while (place >= n_);
-    return place;
+    std::iota(out, out + count, first);
+    encipher(out, count);
+    for (Index j = 0; j < count; ++j) {
+      while (out[j] >= n_) encipher(out + j, 1);
+    }
   }
 
  private:
+  // Round by round, so that the values' long chains of multiplications overlap.
+  void encipher(Index* values, Index count) const {
+    const Index low_bits = low_bits_, low_mask = (Index{1} << low_bits) - 1, highs = highs_;
+    for (std::size_t round = 0; round < keys_.size(); round += 2) {
+      const Bits first_key = keys_[round], second_key = keys_[round + 1];
+      for (Index& value : std::span(values, count)) {
+        const Index low = value & low_mask;
+        Index high = (value >> low_bits) + pick_below(scramble(first_key + low), highs).index;
+        high -= high >= highs ? highs : 0;
+        value = high << low_bits | low;
+      }
+      for (Index& value : std::span(values, count))
+        value ^= (value ^ (value + scramble(second_key + (value >> low_bits)))) & low_mask;
+    }
+  }
+
   // Feistel networks are far from uniform on tiny domains, which are shuffled outright.
   static constexpr Index listed_limit = 256;
   Index n_, highs_ = 0;
@@ -64,12 +76,11 @@ class Shuffle final : public FixedBatchSampler {
   void fill_entries(Stream stream, Bits first, Index count, Draws& out) const override {
     Bits epoch = first / n_;
     Permutation order(n_, stream.at(every_epoch_ ? epoch : 0));
-    for (Index j = 0, place = static_cast<Index>(first % n_); j < count; ++j, ++place) {
-      if (place == n_) {
-        place = 0;
-        if (every_epoch_) order = Permutation(n_, stream.at(++epoch));
-      }
-      out.index[j] = order[place];
+    for (Index j = 0, place = static_cast<Index>(first % n_); j < count; place = 0) {
+      if (j > 0 && every_epoch_) order = Permutation(n_, stream.at(++epoch));
+      const Index length = std::min(count - j, n_ - place);
+      order.read(place, length, out.index.data() + j);
+      j += length;
     }
   }
 

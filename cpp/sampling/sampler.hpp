@@ -48,6 +48,11 @@ struct Draws {
     return entry[std::min(distance, &index.back() - entry)];
   }
 
+  // A guess at whether the indices count upwards, which the hardware prefetches best by itself.
+  bool in_order() const {
+    return index.size() > 1 && index.back() - index.front() == std::ssize(index) - 1;
+  }
+
   // Draw k of a sampler of singles. Its size is a constant, so loops over it compile away.
   Draw single(Index k) const { return {index.data() + k, weight.data() + k, 1}; }
 };

@@ -122,7 +122,7 @@ class Method(Value):
     def _name(self) -> str:
         return repr(self) if self.label is None else str(self.label)
 
-    @property
+    @cached_property
     def _recipe(self) -> Recipe:
         return Recipe(
             self._lookahead,
@@ -206,7 +206,7 @@ class AdaptiveEG(EG):
         if self.alpha != 1 or self.schedule != "constant":
             raise ValueError("AdaptiveEG chooses its own steps, and takes no alpha or schedule")
 
-    @property
+    @cached_property
     def _recipe(self) -> Recipe:
         return super()._recipe._replace(adaptive=True)
 
@@ -262,7 +262,7 @@ class VarianceReduced(Method):
             method = self._with(epoch=max(2, math.ceil(problem.n / (2 * max(batch, 1)))))
         return Method.resolve(method, problem, steps)
 
-    @property
+    @cached_property
     def _recipe(self) -> Recipe:
         assert self.epoch is not None
         mix = 1 / self.epoch if self._lookahead == "anchor" else 0.0
@@ -383,6 +383,6 @@ class Custom(Method):
         self._set(direction=direction, draws=checks.count(draws, "draws", 1, 2**20))
         Method.__init__(self, step, **options)
 
-    @property
+    @cached_property
     def _recipe(self) -> Recipe:
         return super()._recipe._replace(draws_per_step=self.draws, direction=self.direction)

@@ -25,7 +25,9 @@ _NEGLIGIBLE = 5e3
 def default_spacing(steps: int, step_cost: float, record_cost: float) -> int:
     """Choose `record_every` from 1, 2, 5, 10, 20, ..., given the costs of a step and a record."""
     affordable = (_SHARE * steps * step_cost + _NEGLIGIBLE) / record_cost
-    least = max(1.0, steps / min(affordable, _MOST_RECORDS))
+    least = steps / min(affordable, _MOST_RECORDS)
+    if least <= 1:
+        return 1
     decade = 10 ** math.floor(math.log10(least))
     return min(
         next(int(m * decade) for m in (1, 2, 5, 10) if m * decade >= least), checks.MOST_STEPS
@@ -82,11 +84,12 @@ class Recorder:
     def close(self, now: int) -> None:
         """Drop the slots beyond step `now`, and make the last one stand for it."""
         inner = max(now - 1, self.start) // self.every - self.first_slot
-        self.step = (np.arange(inner + 1 + (now > self.start)) + self.first_slot) * self.every
+        slots = inner + 1 + (now > self.start)
+        self.step = np.arange(self.first_slot, self.first_slot + slots) * self.every
         self.step[0], self.step[-1] = self.start, now
-        self.values = self.values[:, :, : self.step.size]
+        self.values = self.values[:, :, :slots]
         # Interpolating would add a twentieth to the cost of a short call.
-        ends_only = self.step.size == 2 and self._steps[-1] == now
+        ends_only = slots == 2 and self._steps[-1] == now
         self.time = (
             np.array([0.0, self._times[-1]])
             if ends_only

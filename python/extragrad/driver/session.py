@@ -22,7 +22,7 @@ _CHUNK_SECONDS = 0.05
 # Scheduled sizes, and the reference's draws, are held for one chunk at a time.
 _MOST_LISTED_STEPS = 2**16
 # Adding up a mean matrix may take as long as this many evaluations of F.
-_MOST_AVERAGING_PASSES = 20
+_MOST_AVERAGING_PASSES = 64
 # Waking threads costs more than this much work, in nanoseconds, would save.
 _LEAST_SHARED_WORK = 5e4
 # A run has diverged once it is this many times larger than its start and its data.

@@ -103,7 +103,7 @@ class Problem(ABC):
     @property
     def _calls_python(self) -> bool:
         """Whether a step runs the user's Python code, which holds the GIL and may raise."""
-        return bool(user_blocks(self.prox, self.dim))
+        return self._prox is not None and bool(user_blocks(self._prox, self.dim))
 
     def _deterministic(self) -> "Problem":
         """Return the cheapest problem with the same F, for methods that draw nothing."""
