@@ -53,11 +53,13 @@ class Lookout {
       : model_(model),
         draws_(draws),
         first_(model.dim() * Index{sizeof(T)} > cached_bytes ? first : nullptr),
-        second_(second),
-        active_(model.entries() * Index{sizeof(T)} > cached_bytes) {
+        second_(second) {
+    const Index bytes = model.entries() * Index{sizeof(T) + (Model::sparse ? 4 : 0)};
     // The hardware streams short components best by itself, if they come in order.
-    if (!first_ && draws.in_order() && model.entries() * Index{sizeof(T)} <= 512 * model.n())
-      active_ = false;
+    const bool streamed = !first_ && draws.in_order() && bytes <= 512 * model.n();
+    active_ = bytes > cached_bytes && !streamed;
+    // While main memory keeps it waiting, a processor drops part of a long burst of prefetches.
+    twice_ = bytes > 16 << 20 && bytes >= 320 * model.n();
   }
 
   // Call it once for each entry of the draws, in order.
@@ -65,6 +67,7 @@ class Lookout {
     if (!active_) return;
     model_.prefetch_extent(draws_.index_after(entry, 16));
     model_.prefetch_entries(draws_.index_after(entry, 8));
+    if (twice_) model_.prefetch_entries(draws_.index_after(entry, 4));
     if (!first_) return;
     model_.prefetch_targets(draws_.index_after(entry, 3), first_);
     if (second_) model_.prefetch_targets(draws_.index_after(entry, 3), second_);
@@ -74,7 +77,7 @@ class Lookout {
   const Model& model_;
   const Draws& draws_;
   const T *first_, *second_;
-  bool active_;
+  bool active_, twice_;
 };
 
 // A value of S_xi, held as its coefficients.

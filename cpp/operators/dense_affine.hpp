@@ -233,7 +233,8 @@ class DenseAffine final : public Operator<T> {
     if (triangle_) return multiply_triangles(draw, with_offset, io, space);
     // A task is a panel, and the last one takes a short remainder too. But one thread reads a
     // batch's components from front to back, which the hardware streams best.
-    const bool one_task = space.team.size() == 1 && (draw.size > 1 || cached() || (draw.use == Draw::only && !draw.whole()));
+    const bool one_task = space.team.size() == 1 &&
+                          (draw.size > 1 || cached() || (draw.use == Draw::only && !draw.whole()));
     const Index tasks = one_task ? 1 : std::max<Index>(1, (2 * dim_ / small_dim + 1) / 2);
     space.team.share(tasks, [&](Index task) {
       const Index end = task + 1 < tasks ? task + 1 : panels_.count();

@@ -92,6 +92,12 @@ class RankOne {
     left_->template group<group>(index).axpy(factor * Group::Map(coefficients), out);
   }
 
+  // For dense rows: scatters along u_i, and then returns v_next . x.
+  EIGEN_ALWAYS_INLINE T scatter_then_product(Index i, T coefficient, T* x, Index next) const {
+    return left_->template group<1>(&i).axpy_then_dot(coefficient, x,
+                                                      right_->template group<1>(&next));
+  }
+
   // For two dense rows i and j: v_i . x, v_j . x and v_j . u_i.
   EIGEN_ALWAYS_INLINE std::array<T, 3> pair_products(const Index (&index)[2], const T* x) const {
     const auto products = right_->template group<2>(index).dot(x);

@@ -65,7 +65,21 @@ struct DenseRowGroup {
     });
   }
 
- private:
+  // y += factor * row, and then next.dot(y), in one pass and with the same bits.
+  EIGEN_ALWAYS_INLINE T axpy_then_dot(T factor, T* y, const DenseRowGroup& next) const
+    requires(Count == 1)
+  {
+    const DenseRowGroup<T, 2> both{{values[0], next.values[0]}, size};
+    Vec<T> sum[4] = {};
+    both.template for_each_vector<4>([&](Index j, int chain, auto read) {
+      const Vec<T> moved = mul_add(splat(factor), read(0), load(y + j));
+      store(y + j, moved);
+      sum[chain] = mul_add(read(1), moved, sum[chain]);
+    });
+    for (int chain = 1; chain < 4 && size >= 4 * lanes<T>; ++chain) sum[0] += sum[chain];
+    return lane_sum(sum[0]);
+  }
+
   // Calls visit(j, a number below Unroll, read), where read(r) loads row r from column j on.
   template <int Unroll, class Visit>
   EIGEN_ALWAYS_INLINE void for_each_vector(Visit visit) const {
