@@ -10,7 +10,12 @@ from bench.peers.job import Data
 
 
 def add_row(
-    table: Table, label: str, data: Data, workload: Workload, floor: float, aim: float | None = None
+    table: Table,
+    label: str,
+    data: Data,
+    workload: Workload,
+    floor: float | None,
+    aim: float | None = None,
 ) -> None:
     """Race one workload. A further ratio charges us, but no peer, for building the problem."""
     building = race({OURS: partial(build, data)}, threads=workload.threads, rounds=2, cold=[OURS])

@@ -14,7 +14,7 @@ from bench.steps import add_row
 MANY_SEEDS = Workload(1000, repeats=10_000, threads=2)
 
 # Label, problem, workload, floor and aim.
-ROWS: list[tuple[str, Callable[[], Data], Workload, float, float]] = [
+ROWS: list[tuple[str, Callable[[], Data], Workload, float | None, float | None]] = [
     (
         "the paper's game, 100 seeds, 2 threads",
         paper_game,
@@ -28,6 +28,13 @@ ROWS: list[tuple[str, Callable[[], Data], Workload, float, float]] = [
         Workload(1000, sweep=32),
         2,
         4,
+    ),
+    (
+        "unstructured, d = 200, 100 seeds, 2 threads",
+        partial(dense_sum, 100, 200),
+        Workload(500, repeats=100, threads=2),
+        None,
+        None,
     ),
     ("10,000 seeds, d = 2, 2 threads", partial(dense_sum, 100, 2), MANY_SEEDS, 2, 6),
     ("10,000 seeds, d = 8, 2 threads", partial(dense_sum, 100, 8), MANY_SEEDS, 2, 6),

@@ -235,3 +235,14 @@ def test_batches_that_hold_most_components(sampler, method, dim, symmetric):
     alone, reference = assert_matches_reference(problem, methods[0])
     assert alone.oracle_calls == reference.oracle_calls
     np.testing.assert_array_equal(eg.run(problem, methods, 40, x0=alone.x0)[0].x, alone.x)
+
+
+@pytest.mark.parametrize("huge", ["matrix", "offset"])
+@pytest.mark.parametrize("dim", [9, 60])
+def test_a_huge_component_that_is_not_drawn_leaves_no_trace(huge, dim):
+    rng = np.random.default_rng(0)
+    matrices = np.eye(dim) + rng.standard_normal((12, dim, dim)) / dim
+    offsets = rng.standard_normal((12, dim))
+    (matrices if huge == "matrix" else offsets)[0] *= 1e14
+    sampler = eg.Replay(np.tile(np.arange(1, 12), (40, 1)))
+    assert_matches_reference(eg.AffineSum(matrices, offsets), eg.SSEG(0.3, sampler=sampler))

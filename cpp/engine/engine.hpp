@@ -21,7 +21,8 @@ class Engine {
 
   void advance(const Chunk<T>& chunk, Index repeats, int threads) {
     const Index width = job_.plan.width;
-    // Each thread gets as many groups, as large as the stepper likes them.
+    // Threads get equally many groups, up to the size that the stepper likes. Tiny runs go by
+    // fours.
     const Index rounds = ceil_div(repeats, stepper().preferred_bundles() * threads);
     const Index side_by_side =
         std::min({round_up(ceil_div(repeats, rounds * threads), 4), stepper().preferred_bundles(),

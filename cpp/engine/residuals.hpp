@@ -1,6 +1,9 @@
 // The residual |F(x)|, or under a prox |x - prox(x - F(x))|.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <utility>
 #include <vector>
 
 #include "operators/operator.hpp"

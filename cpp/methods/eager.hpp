@@ -224,15 +224,25 @@ class Eager : public Stepper<T> {
     return lane_sum(norm_sq) * 0 + as_array(out, length()).square().sum();
   }
 
-  static constexpr bool may_shorten = Kernel::fixed_size == 0 || Kernel::fixed_size > 8;
+  // Below this size a product costs less than looking through a draw.
+  static constexpr Index least_shortened_dim = 9;
+  static constexpr bool may_shorten =
+      Kernel::fixed_size == 0 || Kernel::fixed_size >= least_shortened_dim;
+
+  // Draws with more entries than this are shortened.
+  Index longest_kept() const {
+    const Operator<T>& op = kernel_.op;
+    const Index half = op.n() / 2 + 1;
+    const bool pays = op.dim() >= least_shortened_dim && plan_.batch > double(half);
+    return pays && op.subtracts_well(space_) ? half : std::numeric_limits<Index>::max();
+  }
 
   Kernel kernel_;
   Plan<T> plan_;
   Workspace<T>& space_;
   Index stride_, block_;
   bool plain_extrapolation_ = !plan_.prox.active() && !plan_.metric;
-  Index longest_kept_ =
-      kernel_.op.worth_shortening() ? kernel_.op.n() / 2 + 1 : std::numeric_limits<Index>::max();
+  Index longest_kept_ = longest_kept();
   Shortener shorteners_[2];
   Buffer<T> temporaries_, prox_scratch_{stride_};
 };

@@ -67,7 +67,7 @@ class Pooled final : public Eager<T, VirtualKernel<T>, Plain> {
         this->copy(temporaries.half + seat * stride_, halves_.data() + kept);
       });
     }
-    // Step numbers count from the runs' own, which are added below.
+    // The runs stand at different steps, so all call theirs step 0.
     if (in_parts) {
       this->finish(seats, 0, count, visit_.draw, sizes_.data(), 0, temporaries);
     } else {
@@ -76,7 +76,8 @@ class Pooled final : public Eager<T, VirtualKernel<T>, Plain> {
     for_each_run([&](Index seat, const Run<T>& run, Index k, Index, Index) {
       if (!run.ledger->running()) return;
       copy_run(seats[seat], run, false);
-      run.ledger->stopped_at += static_cast<double>(segment.first_step + k);
+      if (!run.ledger->running())
+        run.ledger->stopped_at = static_cast<double>(segment.first_step + k);
     });
   }
 

@@ -99,6 +99,12 @@ class Scaled final : public Stepper<typename Model::Scalar> {
     return f;
   }
 
+  // The row of the next step, and its product with u if this step could take it on the way.
+  struct Handover {
+    Index row = 0;
+    std::optional<double> product;
+  };
+
   // Why `glide` came back.
   enum class Halt { finished, steep, diverged, worn };
 
@@ -139,14 +145,13 @@ class Scaled final : public Stepper<typename Model::Scalar> {
     const Recipe recipe = Lean ? Recipe{Known} : recipe_;
     Ledger form = *run.ledger;
     Halt halt = Halt::finished;
-    std::optional<double> product;
+    Handover next;
     Index k = at;
     for (; k < segment.steps; ++k) {
       const Index from = segment.first_draw + k * recipe.draws_per_step();
       const Index to = from + recipe.draws_per_step() - 1;
       const Draw first = Lean ? draws.single(from) : draws[from];
-      Draw update = Lean ? draws.single(to) : draws[to];
-      if (Lean) update.next = draws.index_after(update.index, 1);
+      const Draw update = Lean ? draws.single(to) : draws[to];
       const StepSize size = segment.sizes_at(k)[c];
       const Factors f = factors(recipe, first, update, size);
       if (!(f.half_decay >= least_decay && f.decay() >= least_decay)) [[unlikely]] {
@@ -156,7 +161,8 @@ class Scaled final : public Stepper<typename Model::Scalar> {
       if (form.age == 0) [[unlikely]]
         unsettle(run, form);
       ++form.age;
-      const bool kept = step<Lean>(recipe, run, form, first, update, size, f, lookout, product);
+      if (Lean) next.row = draws.index[k + 1 < segment.steps ? to + 1 : to];
+      const bool kept = step<Lean>(recipe, run, form, first, update, size, f, lookout, next);
       if (!kept || form.scale < least_scale_ || form.age >= oldest_) [[unlikely]] {
         halt = kept ? Halt::worn : Halt::diverged;
         break;
@@ -174,12 +180,10 @@ class Scaled final : public Stepper<typename Model::Scalar> {
   }
 
   // Returns false, with the iterate as it was, if the step would move it past its limit.
-  // A step may leave the next one its row's product with u.
   template <bool Lean>
   EIGEN_ALWAYS_INLINE bool step(const Recipe& recipe, const Run<T>& run, Ledger& form,
                                 const Draw& first, const Draw& update, StepSize size,
-                                const Factors& f, const Lookout<Model>& lookout,
-                                std::optional<double>& known_product) {
+                                const Factors& f, const Lookout<Model>& lookout, Handover& next) {
     T* const u = run.iterate;
     const auto point = [&](double scale, double shift) {
       return Point<T, Shifted>{u, T(scale), direction(run), T(shift)};
@@ -196,7 +200,7 @@ class Scaled final : public Stepper<typename Model::Scalar> {
         // The half step moves along the row, so both readings are affine in the row's product with
         // u. Their coefficients do not wait for it, which leaves one FMA between a dot and an axpy.
         const Index i = update.index[0];
-        const double product = known_product ? *known_product : model_.product(i, u);
+        const double product = next.product ? *next.product : model_.product(i, u);
         lookout.pass(update.index);
         const double weight = update.weight[0], target = model_.target(i);
         const double recoil = two ? size.extrapolation * weight * model_.overlap(i) : 0;
@@ -210,7 +214,7 @@ class Scaled final : public Stepper<typename Model::Scalar> {
         if constexpr (Model::sparse) {
           model_.scatter(i, &coefficient, 1, u);
         } else {
-          known_product = model_.scatter_then_product(i, coefficient, u, update.next);
+          next.product = model_.scatter_then_product(i, coefficient, u, next.row);
         }
         form.scale = scale;
         return true;

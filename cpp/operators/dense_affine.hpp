@@ -1,9 +1,10 @@
 // F_i(x) = A_i x + b_i with dense matrices, packed for their products.
 #pragma once
 
+#include <mutex>
 #include <optional>
 
-#include "operators/operator.hpp"
+#include "operators/scales.hpp"
 #include "storage/game_blocks.hpp"
 #include "storage/panels.hpp"
 #include "storage/triangle.hpp"
@@ -101,7 +102,10 @@ class DenseAffine final : public Operator<T> {
     return true;
   }
 
-  bool worth_shortening() const override { return dim_ > 8; }
+  bool subtracts_well(Workspace<T>& space) const override {
+    std::call_once(scales_checked_, [&] { evenly_scaled_ = evenly_scaled(*this, space); });
+    return evenly_scaled_;
+  }
 
   // Adding the matrices up first reads each of them once for both half-steps.
   Draw merge(const Draw& draw, Workspace<T>& space) const override {
@@ -268,6 +272,8 @@ class DenseAffine final : public Operator<T> {
   std::optional<Triangle<T>> triangle_;
   Index size_, pitch_, packed_count_ = 0;
   bool short_streams_;
+  mutable std::once_flag scales_checked_;
+  mutable bool evenly_scaled_ = false;
   Buffer<T> packed_;
   Buffer<double> totals_;  // while packing in single precision; otherwise the mean's place serves
 };

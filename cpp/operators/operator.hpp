@@ -21,7 +21,8 @@ class Operator {
   Index n() const { return n_; }
   Index dim() const { return dim_; }
 
-  // out = F_xi(in) for each column. The draw may be empty, or the whole sum.
+  // out = F_xi(in) for each column. The draw may be empty, or the whole sum; if the operator
+  // subtracts well, also the whole sum beside components.
   virtual void evaluate(const Draw& draw, Columns<T> io, Workspace<T>& space) const = 0;
 
   // out = F_xi(in) - F_xi(anchor) for each column. `spare` is as large as the outputs.
@@ -40,8 +41,9 @@ class Operator {
     return false;
   }
 
-  // Whether a Shortener pays. If so, a draw may hold the whole sum beside single components.
-  virtual bool worth_shortening() const { return false; }
+  // Whether the whole sum costs no more than a component, and taking a few components out of it
+  // loses few digits.
+  virtual bool subtracts_well(Workspace<T>&) const { return false; }
 
   // An equivalent draw that is cheaper to evaluate twice. It lasts until the next merge.
   virtual Draw merge(const Draw& draw, Workspace<T>&) const { return draw; }

@@ -5,9 +5,9 @@
 
 namespace extragrad {
 
-// Repeated indices are joined. If most components then have one weight, the whole sum stands for
-// them, and the others are listed by how they differ. That pays only where the whole sum costs no
-// more than a component.
+// Repeated indices are joined. If the first entry's weight is then more common than none at all,
+// the whole sum stands for the components that have it, and the others are listed by how they
+// differ.
 class Shortener {
  public:
   // The result lasts until the next call.

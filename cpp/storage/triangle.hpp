@@ -43,14 +43,17 @@ class Triangle {
     for (Index j = 0; j < length_; ++j) packed[j] = j < dim_ ? signs_[j] * offset[j] : 0;
     std::vector<T> lines(stripe_rows * length_);
     Vec<T> signs[stripe_rows];
-    for_each_piece([&](Index top, Index left, Index right, Index place) {
-      if (left == 0) lower_rows(top, std::min(top + stripe_rows, dim_), lines.data(), length_);
-      for (Index r = 0, row = top; r < stripe_rows && left == 0; ++r, ++row) {
+    const auto read_stripe = [&](Index top) {
+      lower_rows(top, std::min(top + stripe_rows, dim_), lines.data(), length_);
+      for (Index r = 0, row = top; r < stripe_rows; ++r, ++row) {
         T* const line = lines.data() + r * length_;
         line[row] /= 2;
         std::fill(line + (row < dim_ ? row + 1 : 0), line + top + stripe_rows, T(0));
         signs[r] = splat(signs_[row]);
       }
+    };
+    for_each_piece([&](Index top, Index left, Index right, Index place) {
+      if (left == 0) read_stripe(top);
       T* out = packed + place;
       for (Index j = left; j < right; j += lanes<T>) {
         for (Index r = 0; r < stripe_rows; ++r, out += lanes<T>)
